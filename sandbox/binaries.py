@@ -1,0 +1,94 @@
+"""Finds the servers on PATH, or installs them once into the user's cache folder."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from sandbox.errors import SandboxError, require_extra
+
+CHANNEL = "conda-forge"
+
+
+class Package(NamedTuple):
+    name: str
+    version: str
+
+
+_KUBERNETES = Package("kubernetes-server", "1.34.3")
+PACKAGES = {
+    "etcd": Package("etcd", "3.4.16"),
+    "kube-apiserver": _KUBERNETES,
+    "kube-controller-manager": _KUBERNETES,
+    "redis-server": Package("redis-server", "8.8.0"),
+    "helm": Package("kubernetes-helm", "3.19.0"),
+}
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "arcfold"
+
+
+def find(name: str) -> Path:
+    """The program called `name`. Only the package that holds it is installed, and only if needed."""
+    if name not in PACKAGES:
+        raise SandboxError(f"The sandbox cannot provide {name!r}; it knows {', '.join(PACKAGES)}.")
+    if on_path := shutil.which(name):
+        return Path(on_path).absolute()
+    package = PACKAGES[name]
+    prefix = cache_directory() / f"{package.name}-{package.version}"
+    program = prefix / "bin" / name
+    if not prefix.exists():
+        require_extra("rattler")
+        try:
+            _install_once(package, prefix)
+        except Exception as error:  # py-rattler's errors share no base class
+            raise SandboxError(_explain(name, package, error)) from error
+    if not program.exists():
+        raise SandboxError(f"{program} is missing: delete {prefix}, and it will be installed again.")
+    return program
+
+
+def _install_once(package: Package, prefix: Path) -> None:
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with (prefix.parent / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if prefix.exists():
+            return
+        print(f"Installing {package.name} {package.version} into {prefix.parent} (once)", file=sys.stderr)
+        # The prefix appears by a rename, so an interrupted installation is never taken for a whole one.
+        staging = prefix.with_name(f"{prefix.name}.partial")
+        shutil.rmtree(staging, ignore_errors=True)
+        asyncio.run(_install(package, staging, prefix))
+        staging.rename(prefix)
+
+
+async def _install(package: Package, staging: Path, prefix: Path) -> None:
+    import rattler
+
+    downloads = prefix.parent / "downloads"
+    records = await rattler.solve(
+        [CHANNEL],
+        [f"{package.name} =={package.version}"],
+        gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(
+        records,
+        staging,
+        cache_dir=downloads / "packages",
+        alternative_target_prefix=prefix,
+        execute_link_scripts=False,
+        show_progress=True,
+    )
+
+
+def _explain(name: str, package: Package, error: Exception) -> str:
+    cause = " ".join(str(error).split())
+    advice = f"Put {name} on PATH, or try again."
+    if "UnknownIssuer" in cause:
+        advice = "Set SSL_CERT_FILE to a bundle that holds your network's certificate authority."
+    return f"Could not install {package.name} {package.version} from {CHANNEL}: {cause[:300]}. {advice}"
