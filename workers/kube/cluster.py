@@ -118,19 +118,23 @@ class Cluster:
         subresource: str = "",
         dry_run: bool = False,
     ) -> Object:
-        """A `metadata.uid` or `metadata.resourceVersion` in the patch is a precondition."""
+        """A `metadata.uid` or `metadata.resourceVersion` in the patch is a precondition.
+
+        The server ignores the UID in a patch of a custom object's status: use `json_patch` to test it.
+        """
         resource = RESOURCES[kind]
         path = resource.object_path(ns, name, subresource)
         query = {"dryRun": "All"} if dry_run else None
         response = self._write("PATCH", path, merge_patch, "application/merge-patch+json", query)
         return self._decode(self._check(response, resource, _secret_values(kind, merge_patch)))
 
-    def json_patch(self, kind: str, ns: str, name: str, operations: Sequence[Mapping[str, Any]]) -> Object:
+    def json_patch(
+        self, kind: str, ns: str, name: str, operations: Sequence[Mapping[str, Any]], *, subresource: str = ""
+    ) -> Object:
         """With a `test` among the operations, a patch that does not apply is a CONFLICT."""
         resource = RESOURCES[kind]
-        response = self._write(
-            "PATCH", resource.object_path(ns, name), operations, "application/json-patch+json"
-        )
+        path = resource.object_path(ns, name, subresource)
+        response = self._write("PATCH", path, operations, "application/json-patch+json")
         tests_values = any(operation.get("op") == "test" for operation in operations)
         return self._decode(self._check(response, resource, tests_values=tests_values))
 
@@ -164,7 +168,9 @@ class Cluster:
             "tailLines": tail_lines,
             "limitBytes": limit_bytes,
         }
-        response = self._transport.send("GET", resource.object_path(ns, name, "log"), query)
+        response = self._transport.send(
+            "GET", resource.object_path(ns, name, "log"), query, headers={"Accept": "*/*"}
+        )
         return scrub(self._check(response, resource).decode(errors="replace"), limit_bytes)
 
     def missing_kinds(self) -> builtins.list[str]:

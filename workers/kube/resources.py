@@ -6,6 +6,7 @@ from urllib.parse import quote
 import msgspec
 
 from events.failures import CallFailed, Cause
+from workers.scrub import scrub
 
 Object: TypeAlias = dict[str, Any]
 
@@ -37,9 +38,9 @@ class Resource(msgspec.Struct, frozen=True):
         return f"{path}/{self._segment(subresource, 'subresource')}" if subresource else path
 
     def _segment(self, value: str, role: str) -> str:
-        # These survive percent-encoding, and would turn a request for one object into one for all.
-        if value in ("", ".", ".."):
-            raise CallFailed(Cause.INVALID, f"{value!r} is no valid {role} for a {self.kind}")
+        # Encoding does not protect these: the server would read another path, such as the collection's.
+        if value in ("", ".", "..") or "/" in value:
+            raise CallFailed(Cause.INVALID, scrub(f"{value!r} is no valid {role} for a {self.kind}"))
         return quote(value, safe="", errors="replace")
 
 
