@@ -12,6 +12,8 @@ from workers.scrub import scrub
 
 _AZURE = "azure_key_vault"
 _SECRET_NAME = re.compile(r"[A-Za-z0-9-]{1,127}")
+# A failed sign-in carries no status, only the words of Entra ID or of the library that calls it.
+_REFUSED_SIGN_IN = re.compile(r"AADSTS|HTTP Error: 40[013]")
 # The SDK would otherwise retry for minutes, and retries belong to the caller.
 _CLIENT_OPTIONS: dict[str, Any] = {"retry_total": 0, "connection_timeout": 5, "read_timeout": 5}
 
@@ -81,7 +83,7 @@ def _cause(error: Any) -> Cause:
         return Cause.CREDENTIALS_MISSING
     if error.status_code == 429:
         return Cause.RATE_LIMITED
-    if error.status_code in (401, 403) or "AADSTS" in error.message:  # the latter: a refused sign-in
+    if error.status_code in (401, 403) or _REFUSED_SIGN_IN.search(error.message):
         return Cause.CREDENTIALS_FORBIDDEN
     return Cause.UNAVAILABLE
 
