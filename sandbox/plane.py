@@ -92,6 +92,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--profiling=false",
+            "--allow-privileged",  # Docker-in-Docker runners need it.
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             "--kubelet-preferred-address-types=InternalIP",
         ]

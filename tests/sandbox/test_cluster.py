@@ -24,7 +24,10 @@ CRD = {
         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": OPEN_SCHEMA}],
     },
 }
-DIND = [{"name": "copy", "image": "tools"}, {"name": "dind", "image": "dind", "restartPolicy": "Always"}]
+DIND = [
+    {"name": "copy", "image": "tools"},
+    {"name": "dind", "image": "dind", "restartPolicy": "Always", "securityContext": {"privileged": True}},
+]
 numbers = itertools.count()
 
 
