@@ -35,6 +35,17 @@ class Cause(StrEnum):
 
     # Our own.
     UNKNOWN_OUTCOME = "unknown_outcome"  # the worker that held the command died or ran out of time
+    NOT_STARTED = "not_started"  # the worker that held the command died before it began
+
+
+CREDENTIAL_CAUSES = frozenset(
+    {
+        Cause.CREDENTIALS_MISSING,
+        Cause.CREDENTIALS_FORBIDDEN,
+        Cause.CREDENTIALS_MALFORMED,
+        Cause.CREDENTIALS_REJECTED,
+    }
+)
 
 
 class Failure(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,0 +1,142 @@
+"""Everything that a scale set's log can hold: facts about the world, and the decisions made from them."""
+
+from typing import Any
+
+import msgspec
+
+from events.base import Tagged, Value
+from events.commands import AnyCall, RecordEvent, SessionOrder
+from events.failures import Failure
+from events.jobs import JobUpdate, Statistics
+from events.notes import Note
+from events.objects import AnyObject, Kind, Ref
+from events.results import Result
+from events.settings import Settings
+
+
+class EpochBegan(Tagged, frozen=True):
+    """All that was known is dropped, and everything is listed again."""
+
+    epoch: str
+    why: str = ""
+
+
+class Configured(Tagged, frozen=True):
+    settings: Settings
+    fingerprint: str = ""  # of the machines that decide from here on
+
+
+class TemplateSeen(Tagged, frozen=True):
+    digest: str
+    body: dict[str, Any]
+
+
+class Observed(Tagged, frozen=True):
+    object: AnyObject
+
+
+class Vanished(Tagged, frozen=True):
+    ref: Ref
+
+
+class Listed(Tagged, frozen=True):
+    """These are all of the set's objects of one kind, as of `version`."""
+
+    kind: Kind
+    version: int
+    uids: tuple[str, ...] = ()
+
+
+class PictureComplete(Tagged, frozen=True):
+    """Every kind has been listed since the epoch began, so the machines may run."""
+
+
+class SessionOpened(Tagged, frozen=True):
+    scale_set_id: int
+    session_id: str
+    statistics: Statistics | None = None
+
+
+class MessageReceived(Tagged, frozen=True):
+    scale_set_id: int
+    message_id: int
+    statistics: Statistics | None = None
+    jobs: tuple[JobUpdate, ...] = ()
+
+
+class SessionFailed(Tagged, frozen=True):
+    scale_set_id: int
+    failure: Failure
+
+
+class SessionRecovered(Tagged, frozen=True):
+    scale_set_id: int
+
+
+class SessionClosed(Tagged, frozen=True):
+    scale_set_id: int
+    why: str = ""
+
+
+class Outcome(Tagged, frozen=True):
+    call: str
+    failure: Failure | None = None
+    result: Result | None = None
+    seen: tuple[AnyObject, ...] = ()
+    gone: tuple[Ref, ...] = ()
+
+
+Effect = AnyCall | SessionOrder | RecordEvent | Note
+
+
+class Step(Value, frozen=True):
+    """One move of one machine."""
+
+    machine: str
+    subject: str
+    source: str
+    target: str
+    guard: str
+    effects: tuple[Effect, ...] = ()
+    call: str = ""  # the id of the one `Call` among the effects
+    final: bool = False
+
+
+class Decision(Tagged, frozen=True):
+    """Every move made at time `at`, knowing the log up to `position`."""
+
+    position: int
+    at: float
+    steps: tuple[Step, ...]
+
+
+class Checkpoint(Tagged, frozen=True):
+    """The whole state as of `position`, that position's decision included."""
+
+    position: int
+    state: msgspec.Raw
+
+
+Event = (
+    EpochBegan
+    | Configured
+    | TemplateSeen
+    | Observed
+    | Vanished
+    | Listed
+    | PictureComplete
+    | SessionOpened
+    | MessageReceived
+    | SessionFailed
+    | SessionRecovered
+    | SessionClosed
+    | Outcome
+    | Decision
+    | Checkpoint
+)
+
+
+class Entry(msgspec.Struct, frozen=True):
+    position: int
+    at: float
+    event: Event

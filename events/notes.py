@@ -1,0 +1,98 @@
+"""What a machine can ask the fold to remember. Notes are recorded with the decision and cause no I/O."""
+
+from enum import StrEnum
+
+from events.base import Tagged, Value
+from events.objects import Exit, Meta, SetSpec
+
+
+class Blueprint(Value, frozen=True):
+    """The last good spec of a scale set, with the labels that its children inherit."""
+
+    spec: SetSpec
+    generation: int = 0  # 0: read back from the children, because the set's own spec is bad
+    meta: Meta = Meta()
+
+
+class Hurdle(StrEnum):
+    """The step at which runners fail; a later runner that clears the same step ends the streak."""
+
+    LAUNCH = "launch"
+    START = "start"
+    WORK = "work"
+
+
+class Purpose(StrEnum):
+    DEMAND = "demand"
+    PROBE = "probe"
+    CANARY = "canary"
+
+
+class AcceptSpec(Tagged, frozen=True):
+    blueprint: Blueprint
+
+
+class PlanListener(Tagged, frozen=True):
+    name: str
+
+
+class PlanRunnerSet(Tagged, frozen=True):
+    name: str
+
+
+class PlanRunners(Tagged, frozen=True):
+    names: tuple[str, ...]
+    purpose: Purpose = Purpose.DEMAND
+    trial_s: float = 0.0  # how long each must stay up to show that runners work again
+
+
+class DismissRunners(Tagged, frozen=True):
+    names: tuple[str, ...]
+    why: str
+
+
+class RecordEnding(Tagged, frozen=True):
+    exit: Exit
+    node: str = ""
+
+
+class RecordFailure(Tagged, frozen=True):
+    hurdle: Hurdle
+    reason: str
+    message: str
+    retry_after_s: float = 0.0
+    lifetime_s: float = 0.0
+    conclusive: bool = False  # one is enough to back off
+
+
+class ClearFailures(Tagged, frozen=True):
+    pass
+
+
+class PassTrial(Tagged, frozen=True):
+    pass
+
+
+class RecordRefusal(Tagged, frozen=True):
+    """GitHub refused a runner of the current revision as too old."""
+
+    words: str = ""
+
+
+class ForgetJobs(Tagged, frozen=True):
+    ids: tuple[str, ...]
+
+
+Note = (
+    AcceptSpec
+    | PlanListener
+    | PlanRunnerSet
+    | PlanRunners
+    | DismissRunners
+    | RecordEnding
+    | RecordFailure
+    | ClearFailures
+    | PassTrial
+    | RecordRefusal
+    | ForgetJobs
+)
