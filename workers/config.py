@@ -1,0 +1,19 @@
+"""Everything that a role process is told at its start."""
+
+import msgspec
+
+from events.settings import Settings
+
+MIB = 1024 * 1024
+
+
+class Config(msgspec.Struct, frozen=True):
+    """Only `settings` enters the log. `redis_url` may hold a password, so never print a Config."""
+
+    redis_url: str
+    settings: Settings
+    watch_namespace: str = ""  # empty: all namespaces
+    lease_s: float = 4.0
+    retention_s: float = 86400.0
+    retention_bytes: int = 256 * MIB  # of one scale set's log
+    api_qps: float = 0.0  # 0: no limit
