@@ -39,7 +39,7 @@ FLAG = {"type": "boolean"}
 INT = {"type": "integer"}
 INT64 = {"type": "integer", "format": "int64"}
 COUNT = {"type": "integer", "minimum": 0}
-ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
+ANYTHING: Schema = {"x-kubernetes-preserve-unknown-fields": True}
 # A full pod schema would drop the fields of newer Kubernetes versions, and slows every write.
 OPEN = {"type": "object", **ANYTHING}
 

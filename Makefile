@@ -1,0 +1,50 @@
+# Needs only Python 3.11 or later. Each target first installs what it needs into .venv.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+NEED_PYTHON = $(or $(PYTHON),$(error Python 3.11 or later is needed: put it on PATH, or run make PYTHON=/path/to/python))
+BIN := .venv/bin
+PIP := -m pip --disable-pip-version-check
+
+.PHONY: help demo test test-slow lint docs lock
+.NOTPARALLEL:
+
+help:
+	@echo "make demo       Run jobs on a local sandbox. Options: ARGS='--jobs 50 --keep'"
+	@echo "make test       Lint, check types and imports, and run the tests. Options: ARGS='-k name'"
+	@echo "make test-slow  Run the tests that make test leaves out"
+	@echo "make docs       Write the generated parts of docs/"
+	@echo "make lock       Pin the newest allowed versions in requirements.lock"
+
+demo: .venv/has-sandbox
+	@$(BIN)/python -m arcfold demo $(ARGS)
+
+test: lint
+	$(BIN)/python -m pytest $(ARGS)
+
+test-slow: .venv/has-dev
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/has-dev
+	$(BIN)/python -m arcfold.docs docs
+
+# Pins go by name and version alone, so that the file works with any package index.
+lock:
+	$(NEED_PYTHON) -m venv --clear build/lock
+	build/lock/bin/python $(PIP) install --quiet --editable '.[dev]'
+	{ echo "# Written by make lock."; build/lock/bin/python $(PIP) list --format=freeze \
+		--exclude arcfold --exclude pip --exclude setuptools; } > build/lock/requirements.lock
+	mv build/lock/requirements.lock requirements.lock
+	rm -rf build/lock
+
+.venv/has-%: requirements.lock pyproject.toml
+	@echo "Installing arcfold[$*] into .venv"
+	@test -x $(BIN)/pip || $(NEED_PYTHON) -m venv .venv
+	@$(BIN)/python $(PIP) install --quiet --constraint requirements.lock --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,3 @@
+watcher: arcfold watch
+listener: arcfold listen
+worker: arcfold work

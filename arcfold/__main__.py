@@ -1,0 +1,3 @@
+from arcfold.cli import main
+
+main()

@@ -1,0 +1,47 @@
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from arcfold.errors import Problem
+from arcfold.roles import starting
+from arcfold.settings import CONTROLLER_SETTINGS, build_config, with_settings
+
+
+@click.command("run")
+@with_settings(CONTROLLER_SETTINGS)
+def command(**values: Any) -> int:
+    """Run the controller: a watcher, a listener and a worker, each restarted if it dies.
+
+    Without REDIS_URL it also starts a private redis-server, whose history ends with this command.
+    """
+    config = build_config(values)
+    with starting("run", values) as style:
+        from workers import startup
+        from workers.private_redis import PrivateRedis
+        from workers.supervisor import supervise
+
+        if config.redis_url:
+            startup.check_redis(config.redis_url)
+        startup.check_cluster(config, values["kubeconfig"])
+        redis = None if config.redis_url else PrivateRedis.prepare(_redis_program())
+        try:
+            if redis:
+                config = msgspec.structs.replace(config, redis_url=redis.url)
+            return 0 if supervise(config, values["kubeconfig"], style, redis) else 1
+        finally:
+            if redis:
+                redis.remove()
+
+
+def _redis_program() -> Path:
+    if on_path := shutil.which("redis-server"):
+        return Path(on_path).absolute()
+    from sandbox import SandboxError, binaries
+
+    try:
+        return binaries.find("redis-server")
+    except SandboxError as error:
+        raise Problem(f"there is no Redis: set REDIS_URL, or put redis-server on PATH. {error}") from None

@@ -1,0 +1,15 @@
+"""The two ways in which a command fails. Each message is one line, and names the fix."""
+
+import click
+
+
+class Problem(click.ClickException):
+    """Something outside the command line is wrong."""
+
+    exit_code = 1
+
+
+class BadInput(click.ClickException):
+    """A setting or an input file is wrong."""
+
+    exit_code = 2

@@ -1,0 +1,59 @@
+"""What `run`, `watch`, `listen` and `work` have in common."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from arcfold.errors import BadInput, Problem
+from arcfold.settings import CONTROLLER_SETTINGS, build_config, with_settings
+from workers import logs
+
+
+@contextmanager
+def starting(name: str, values: dict[str, Any]) -> Iterator[logs.LogStyle]:
+    """Sets the process up, and reports a failed start in one line."""
+    # As a container's first process, we would otherwise ignore SIGTERM until the role has its handler.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    _set_title(f"arcfold {name}")
+    style = logs.LogStyle(values["log_level"], values["log_format"])
+    logs.configure(style, name)
+
+    from workers.startup import StartupProblem
+
+    try:
+        yield style
+    except StartupProblem as problem:
+        raise Problem(str(problem)) from None
+
+
+def role_command(role: str, description: str) -> click.Command:
+    @click.command(role, help=description)
+    @with_settings(CONTROLLER_SETTINGS)
+    def command(**values: Any) -> int:
+        config = build_config(values)
+        if not config.redis_url:
+            raise BadInput(
+                f"`arcfold {role}` needs the Redis that all roles share: set REDIS_URL, "
+                "or use `arcfold run`, which starts its own"
+            )
+        with starting(role, values):
+            from workers import startup
+
+            startup.check_redis(config.redis_url)
+            startup.check_cluster(config, values["kubeconfig"])
+            return 0 if startup.run_role(role, config, values["kubeconfig"], startup.stop_on_signal()) else 1
+
+    return command
+
+
+def _set_title(title: str) -> None:
+    """Names the process in `ps`, which also hides a password given with --redis-url."""
+    from setproctitle import setproctitle
+
+    os.environ["SPT_NOENV"] = "1"  # or the title would overwrite the environment that /proc shows
+    setproctitle(title)

@@ -1,0 +1,178 @@
+"""Every setting, declared once: as a flag, as a variable, and for the tables of the docs."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from arcfold import __version__
+from arcfold.setting_types import NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
+from events.settings import (
+    DEADLINE_HELP,
+    MAY_BE_ZERO,
+    TRACKING_PREFIXES,
+    Deadlines,
+    Settings,
+    format_duration,
+)
+from workers.config import MIB, Config
+
+POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+_DEFAULT = Config("", Settings())
+_USUAL_NAMES = {"kubeconfig": "KUBECONFIG", "redis-url": "REDIS_URL"}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Setting(NamedTuple):
+    name: str
+    type: Parsed
+    help: str
+    default: str | None = None
+    unset: str = ""  # what no value means
+    repeatable: bool = False
+
+    @property
+    def variable(self) -> str:
+        return _USUAL_NAMES.get(self.name) or f"ARCFOLD_{self.name.upper().replace('-', '_')}"
+
+
+CLUSTER_SETTINGS = (
+    Setting("kubeconfig", text("PATH"), "The cluster.", unset="~/.kube/config, or else the pod's account"),
+    Setting(
+        "namespace",
+        NAMESPACE,
+        "The controller's namespace, which holds the listeners.",
+        unset=f"the pod's own, or else {_DEFAULT.settings.namespace}",
+    ),
+    Setting("watch-single-namespace", NAMESPACE, "Serve only the scale sets in this namespace.", unset="all"),
+)
+REDIS_SETTING = Setting(
+    "redis-url", REDIS_URL, "The Redis that all roles share.", unset="a private one, for run"
+)
+GENERAL_SETTINGS = (
+    *CLUSTER_SETTINGS,
+    REDIS_SETTING,
+    Setting(
+        "on-version-mismatch",
+        one_of("hold", "delete"),
+        "What to do with a scale set from an unsupported chart version: report it, or delete it as ARC does.",
+        "hold",
+    ),
+    Setting(
+        "exclude-label-propagation-prefix",
+        text("PREFIX"),
+        "Labels with this prefix are not passed on to a set's children. Repeatable; adds to the default.",
+        unset=", ".join(TRACKING_PREFIXES),
+        repeatable=True,
+    ),
+    Setting(
+        "pod-create-timeout",
+        duration(),
+        "The API server must create a pod within this time. Raise it for slow admission webhooks.",
+        format_duration(_DEFAULT.settings.pod_create_timeout),
+    ),
+    Setting(
+        "lease",
+        duration(),
+        "The work of a process that has died or frozen passes to another after this long.",
+        format_duration(_DEFAULT.lease_s),
+    ),
+    Setting(
+        "retention", duration(), "How long a scale set's log is kept.", format_duration(_DEFAULT.retention_s)
+    ),
+    Setting(
+        "retention-size",
+        SIZE,
+        "A scale set's log is trimmed sooner when it is larger than this.",
+        f"{_DEFAULT.retention_bytes // MIB}Mi",
+    ),
+    Setting(
+        "api-qps",
+        RATE,
+        "Requests a second to the API server, for each process; 0 is no limit.",
+        f"{_DEFAULT.api_qps:g}",
+    ),
+    Setting(
+        "log-level",
+        one_of("debug", "info", "warn", "error", warning="warn"),
+        "The least severe lines to log.",
+        "info",
+    ),
+    Setting("log-format", one_of("text", "json"), "The form of log lines, on standard error.", "text"),
+)
+DEADLINE_SETTINGS = tuple(
+    Setting(
+        field.replace("_", "-"),
+        duration(may_be_zero=field in MAY_BE_ZERO),
+        DEADLINE_HELP[field],
+        format_duration(getattr(Deadlines(), field)),
+    )
+    for field in Deadlines.__struct_fields__
+)
+CONTROLLER_SETTINGS = GENERAL_SETTINGS + DEADLINE_SETTINGS
+
+
+class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """A value from a Secret often ends in a newline, and a chart leaves unset ones empty."""
+        return (super().resolve_envvar_value(ctx) or "").strip() or None
+
+    def get_error_hint(self, ctx: click.Context | None) -> str:
+        from_variable = ctx and ctx.get_parameter_source(self.name or "") is ParameterSource.ENVIRONMENT
+        return str(self.envvar) if from_variable else self.opts[0]
+
+
+def with_settings(settings: Iterable[Setting]) -> Callable[[F], F]:
+    """Adds these flags to a command, whose function gets them as keyword arguments."""
+
+    def decorate(function: F) -> F:
+        for setting in reversed(tuple(settings)):
+            function = click.option(
+                f"--{setting.name}",
+                cls=_Option,
+                type=setting.type,
+                envvar=setting.variable,
+                default=setting.default,
+                multiple=setting.repeatable,
+                help=f"{setting.help}  [{setting.variable}; default: {setting.default or setting.unset}]",
+            )(function)
+        return function
+
+    return decorate
+
+
+def build_config(values: Mapping[str, Any]) -> Config:
+    """From the values of `CONTROLLER_SETTINGS`."""
+    if not values["kubeconfig"]:
+        os.environ.pop("KUBECONFIG", None)  # a blank one would be taken for a path
+    prefixes = (*TRACKING_PREFIXES, *filter(None, values["exclude_label_propagation_prefix"]))
+    return Config(
+        redis_url=values["redis_url"] or "",
+        settings=Settings(
+            namespace=controller_namespace(values),
+            version=__version__,
+            delete_on_version_mismatch=values["on_version_mismatch"] == "delete",
+            excluded_label_prefixes=tuple(dict.fromkeys(prefixes)),
+            pod_create_timeout=values["pod_create_timeout"],
+            deadlines=Deadlines(**{field: values[field] for field in Deadlines.__struct_fields__}),
+        ),
+        watch_namespace=values["watch_single_namespace"] or "",
+        lease_s=values["lease"],
+        retention_s=values["retention"],
+        retention_bytes=values["retention_size"],
+        api_qps=values["api_qps"],
+    )
+
+
+def controller_namespace(values: Mapping[str, Any]) -> str:
+    """From the values of `CLUSTER_SETTINGS`."""
+    if values["namespace"]:
+        return str(values["namespace"])
+    # With a kubeconfig, the pod that we happen to run in may belong to another cluster.
+    in_pod = not values["kubeconfig"] and os.access(POD_NAMESPACE_FILE, os.R_OK)
+    return (POD_NAMESPACE_FILE.read_text().strip() if in_pod else "") or _DEFAULT.settings.namespace

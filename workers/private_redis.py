@@ -1,0 +1,86 @@
+"""The Redis that `arcfold run` starts for itself: on a unix socket, for this user only, in memory only."""
+
+import ctypes
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple, Self
+from urllib.parse import quote
+
+_LONGEST_SOCKET_PATH = 100  # the kernel's limit is 104 bytes on macOS and 108 on Linux
+_PR_SET_PDEATHSIG = 1
+
+
+class PrivateRedis(NamedTuple):
+    program: Path
+    folder: Path
+
+    @classmethod
+    def prepare(cls, program: Path) -> Self:
+        """Makes the folder, whose mode 0700 is what keeps other users out."""
+        server = cls(program, Path(tempfile.mkdtemp(prefix="arcfold-redis-")))
+        if len(os.fsencode(server.socket_path)) <= _LONGEST_SOCKET_PATH:
+            return server
+        server.remove()
+        return cls(program, Path(tempfile.mkdtemp(prefix="arcfold-redis-", dir="/tmp")))
+
+    @property
+    def socket_path(self) -> Path:
+        return self.folder / "redis.sock"
+
+    @property
+    def url(self) -> str:
+        return f"unix://{quote(str(self.socket_path))}"
+
+    def answers(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket_path)) == 0
+
+    def last_words(self) -> str:
+        try:
+            lines = (self.folder / "redis.log").read_text(errors="replace").strip().splitlines()
+        except OSError:
+            lines = []
+        return lines[-1][-300:] if lines else "it printed nothing"
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def keep(self, lifeline: Connection) -> bool:
+        """Runs the server until all holders of the lifeline's other end are gone. False if it died first.
+
+        So Redis goes last, and takes its folder along, even when the supervisor is killed.
+        """
+        flags = ["--port", "0", "--unixsocket", str(self.socket_path), "--unixsocketperm", "700"]
+        flags += ["--maxmemory-policy", "noeviction", "--save", "", "--appendonly", "no"]
+        with (self.folder / "redis.log").open("wb") as output:
+            try:
+                server = subprocess.Popen(
+                    [self.program, *flags, "--loglevel", "warning"],
+                    cwd=self.folder,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    preexec_fn=_die_with_parent,
+                )
+            except OSError as error:
+                output.write(str(error).encode())
+                return False
+        while server.poll() is None:
+            if lifeline.poll(0.1):
+                server.kill()  # it has nothing to save
+                server.wait()
+                self.remove()
+                return True
+        return False
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
