@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from workers.scrub import scrub
+from events.scrub import scrub
 
 DIGEST = hashlib.sha256(b"image").hexdigest()
 JIT_CONFIG = base64.b64encode(

@@ -9,11 +9,11 @@ import httpx
 import msgspec
 
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.actions.line import Line
 from workers.actions.proxies import ProxyAddress
 from workers.actions.reply import Reply
 from workers.actions.route import Route
-from workers.scrub import scrub
 
 _BODY_LIMIT = 4 * 1024 * 1024
 _REDIRECTS = 5

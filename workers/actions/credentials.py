@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.actions.decoding import as_count, fits_a_header
 from workers.actions.model import Confidential
-from workers.scrub import scrub
 
 _TOKEN_KEY = "github_token"
 _APP_KEYS = ("github_app_id", "github_app_installation_id", "github_app_private_key")

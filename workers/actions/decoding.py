@@ -5,8 +5,8 @@ import re
 from datetime import UTC, datetime
 from typing import get_args
 
+from events.scrub import printable
 from workers.actions.model import JobEntry, JobEntryType, Message, Runner, ScaleSet, Session, Statistics
-from workers.scrub import printable
 
 _TEXT_LIMIT = 512
 _HEADER_SAFE = re.compile(r"[!-~]+")

@@ -10,8 +10,8 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.actions.decoding import Fields, parse_json
-from workers.scrub import scrub
 
 _DEFAULT_HOLD_S = 60.0  # what GitHub asks for when a limit names no time
 _LONGEST_HOLD_S = 3660.0  # its quotas are hourly, so anything longer is a wrong clock or header

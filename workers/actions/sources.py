@@ -10,11 +10,11 @@ import msgspec
 
 from events.access import Access, Proxy, ProxyServer, Vault
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.actions.credentials import Credential, malformed, parse_credential
 from workers.actions.decoding import parse_json
 from workers.actions.proxies import Proxies, ProxyAddress
 from workers.actions.route import Route, trusting
-from workers.scrub import scrub
 
 # Takes the vault, the proxies that lead to it and an entry's name; returns the entry's text.
 VaultReader: TypeAlias = Callable[[Vault, Proxies, str], str]

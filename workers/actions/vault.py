@@ -7,8 +7,8 @@ import httpx
 
 from events.access import AzureKeyVault, Vault
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.actions.proxies import Proxies
-from workers.scrub import scrub
 
 _AZURE = "azure_key_vault"
 _SECRET_NAME = re.compile(r"[A-Za-z0-9-]{1,127}")

@@ -10,12 +10,12 @@ import msgspec
 import urllib3
 
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.kube.config import find_kubeconfig
 from workers.kube.refusals import read_status, refusal
 from workers.kube.resources import CUSTOM_API_VERSION, CUSTOM_KINDS, RESOURCES, Object, Resource
 from workers.kube.transport import Transport, retry_after
 from workers.kube.watch import Watch
-from workers.scrub import scrub
 
 _PAGE_SIZE = 500
 _OBJECT = msgspec.json.Decoder(dict[str, Any])

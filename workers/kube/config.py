@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from workers.scrub import scrub
+from events.scrub import scrub
 
 
 class ClusterError(Exception):

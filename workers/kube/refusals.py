@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.kube.resources import Resource
-from workers.scrub import scrub
 
 _INSTALL_CRDS = "arcfold crds | kubectl apply --server-side -f -"
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import msgspec
 
 from events.failures import CallFailed, Cause
-from workers.scrub import scrub
+from events.scrub import scrub
 
 Object: TypeAlias = dict[str, Any]
 

@@ -11,8 +11,8 @@ import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
 
 from events.failures import CallFailed, Cause
+from events.scrub import scrub
 from workers.kube.config import ClusterError, describe_config_error, load_client
-from workers.scrub import scrub
 
 _CONNECT_TIMEOUT_S = 5.0
 _THROTTLED_RETRIES = 4
