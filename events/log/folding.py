@@ -1,0 +1,125 @@
+"""The log as a fold uses it: under a lease, read to the end, then commit."""
+
+import math
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from events.codec import UnreadableEntry, encode
+from events.commands import SessionOrder
+from events.facts import Checkpoint, Decision, Entry, Event
+from events.log.store import Argument, Store, milliseconds, read_entry
+
+
+class Retention(msgspec.Struct, frozen=True):
+    seconds: float
+    size: int
+
+
+class Cursor(msgspec.Struct, frozen=True):
+    """The last entry that was read."""
+
+    epoch: str = ""
+    ms: int = 0
+    position: int = 0
+
+    @property
+    def next_id(self) -> str:
+        """Above this entry's id, and not above the next one's."""
+        return f"{self.ms}-{self.position + 1}"
+
+
+class Commit(msgspec.Struct, frozen=True):
+    decision: Decision | None = None
+    calls: tuple[str, ...] = ()
+    order: SessionOrder | None = None
+    deadline: float | None = None
+    checkpoint: Checkpoint | None = None
+    retired: bool = False
+
+
+class LeaseLost(Exception):
+    """Nothing was written."""
+
+
+class Outranked(Exception):
+    """This worker has lapsed, or a newer one runs other machines or settings. The set is queued again."""
+
+
+class Lease:
+    def __init__(self, store: Store, key: str, worker: str, retention: Retention) -> None:
+        self.key = key
+        self.worker = worker
+        self.cursor = Cursor()
+        self.cold = False  # the entries start at a checkpoint or an epoch's start, not at the given cursor
+        self.now = 0.0  # by Redis's clock, when the last page was read
+        self.checkpoint_due = False
+        self._store = store
+        self._header = (key, worker, secrets.token_hex(8), milliseconds(retention.seconds), retention.size)
+        self._page: list[Any] = []
+        self._end = 0
+
+    def take(self, fingerprint: str, cursor: Cursor) -> bool:
+        """False if another worker has the set, or it is paused after a crash."""
+        reply = self._run("take", fingerprint, cursor.epoch, cursor.next_id)
+        if reply == b"outranked":
+            raise Outranked
+        if reply is None:
+            return False
+        self._accept(reply)
+        self.cold = bool(reply[3])
+        self.cursor = Cursor(reply[0].decode()) if self.cold else cursor
+        return True
+
+    def entries(self) -> Iterator[Entry]:
+        """From the cursor, which they advance, to the stream's end."""
+        while True:
+            page, self._page = self._page, []
+            for entry_id, fields in page:
+                yield read_entry(entry_id, fields[0], fields[1])
+            if page:
+                ms, position = map(int, page[-1][0].split(b"-"))
+                self.cursor = Cursor(self.cursor.epoch, ms, position)
+            if self.cursor.position >= self._end:
+                return
+            if not page:
+                raise UnreadableEntry("the log's last entries are missing")
+            self._accept(self._run("read", self.cursor.next_id))
+
+    def append(self, event: Event) -> None:
+        self._accept(self._run("read", self.cursor.next_id, encode(event)))
+
+    def commit(self, commit: Commit, *, go_on: bool) -> bool:
+        """True if the lease is still held, since entries have arrived. Without `go_on`, those queue a job."""
+        parts = (commit.decision, commit.checkpoint, commit.order)
+        reply = self._run(
+            "commit",
+            self.cursor.next_id,
+            *(b"" if part is None else encode(part) for part in parts),
+            "" if commit.deadline in (None, math.inf) else math.ceil((commit.deadline or 0.0) * 1000),
+            int(commit.retired),
+            int(go_on),
+            *commit.calls,
+        )
+        if reply == b"released":
+            return False
+        self._accept(reply)
+        return True
+
+    def isolate(self, why: str) -> float:
+        """Begins a new epoch, and returns how long the set now rests: longer after each recent crash."""
+        pause_ms: int | None = self._run("isolate", why)
+        if pause_ms is None:
+            raise LeaseLost
+        return pause_ms / 1000
+
+    def _run(self, function: str, *arguments: Argument) -> Any:
+        return self._store.run(f"folding.{function}", *self._header, *arguments)
+
+    def _accept(self, reply: list[Any] | None) -> None:
+        if reply is None:
+            raise LeaseLost
+        _, now_ms, self._end, _, checkpoint_due, self._page = reply
+        self.now, self.checkpoint_due = now_ms / 1000, bool(checkpoint_due)

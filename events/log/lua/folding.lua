@@ -1,0 +1,121 @@
+-- A set's lease, and the reads and commits under it. The lease lasts as long as its worker's heartbeat.
+
+local PAGE = 1000
+local FAR_BEHIND = 5000  -- entries; beyond this, loading the checkpoint is cheaper than catching up
+local CHECKPOINT_BYTES, CHECKPOINT_SPACING = 262144, 4
+local CRASHES_FORGOTTEN_MS, LONGEST_PAUSE_MS = 600000, 60000
+
+local key, worker, token, keep_ms, keep_bytes = arg(), arg(), arg(), number(), number()
+local meta = meta_of(key)
+
+local function position_of(id) return tonumber(string.match(id, '%d+$')) end
+
+local function holds_lease()
+  local epoch, began = open(key)
+  if began then wake(key, false) end
+  return call('HGET', meta, 'token') == token and alive(worker) and epoch
+end
+
+local function checkpoint_due()
+  local bytes, base, base_bytes, base_size = unpack(call('HMGET', meta, 'bytes', 'base', 'base_bytes', 'base_size'))
+  local spacing = math.max(CHECKPOINT_SPACING * base_size, math.min(CHECKPOINT_BYTES, keep_bytes / 8))
+  return bytes - base_bytes > spacing or now - leading_number(base) > keep_ms / 4
+end
+
+local function page(epoch, start, cold)
+  local ms, position = unpack(call('HMGET', meta, 'ms', 'position'))
+  local entries = call('XRANGE', log_of(key), start, '+', 'COUNT', PAGE)
+  return {epoch, math.max(now, tonumber(ms)), tonumber(position), cold and 1 or 0, checkpoint_due() and 1 or 0, entries}
+end
+
+local function can_resume(start)
+  local oldest = string.match(call('LINDEX', bases_of(key), 0), '^%S+')
+  local position = position_of(start)
+  return position >= position_of(oldest) and position > position_of(call('HGET', meta, 'base')) - FAR_BEHIND
+end
+
+local function release()
+  call('HDEL', meta, 'holder', 'token')
+  call('ZREM', WAKEUPS, key)
+end
+
+local function retire()
+  local expiry = whole(now + keep_ms)
+  call('HSET', meta, 'retired', 1)
+  for _, name in ipairs({meta, log_of(key), bases_of(key)}) do call('PEXPIREAT', name, expiry) end
+  call('ZADD', SETS, expiry, key)
+  call('ZREM', TIMERS, key)
+end
+
+function script.take()
+  local fingerprint, cached_epoch, start = arg(), arg(), arg()
+  local epoch = open(key)
+  call('HDEL', meta, 'job')
+  local holder, paused_until, machines = unpack(call('HMGET', meta, 'holder', 'paused_until', 'fingerprint'))
+  if holder ~= worker and alive(holder) then return false end
+  if not rules(worker) then
+    enqueue(key, true)
+    return 'outranked'
+  end
+  if now < (tonumber(paused_until) or 0) then
+    release()
+    call('ZADD', TIMERS, paused_until, key)
+    return false
+  end
+  -- Checked before any read, since other machines' checkpoints and decisions may be unreadable to these.
+  if machines and machines ~= fingerprint then epoch = begin_epoch(key, 'the machines changed') end
+  call('HSET', meta, 'holder', worker, 'token', token, 'fingerprint', fingerprint)
+  call('ZADD', WAKEUPS, whole(now + WAKEUP_TTL_MS), key)
+  if epoch == cached_epoch and can_resume(start) then return page(epoch, start, false) end
+  return page(epoch, call('HGET', meta, 'base'), true)
+end
+
+function script.read()
+  local start, epoch = arg(), holds_lease()
+  if not epoch then return false end
+  if more() then append(key, arg()) end
+  return page(epoch, start, false)
+end
+
+function script.commit()
+  local start, decision, checkpoint, order, deadline = arg(), arg(), arg(), arg(), arg()
+  local retired, go_on = arg() == '1', arg() == '1'
+  local epoch = holds_lease()
+  if not epoch then return false end
+  local unread = tonumber(call('HGET', meta, 'position')) >= position_of(start)
+  -- The checkpoint goes first, so that a log that is trimmed here starts with it in fold order.
+  if checkpoint ~= '' then
+    append(key, checkpoint)
+    add_base(key, start, #checkpoint)
+  end
+  if decision ~= '' then append(key, decision) end
+  if more() then call('SADD', claims_of(worker), key) end
+  while more() do call('HSET', outbox_of(key), arg(), claim(worker, false)) end
+  if order ~= '' then
+    call('HSET', ORDERS, key, order)
+    sessions_changed()
+  end
+  if deadline == '' then call('ZREM', TIMERS, key) else call('ZADD', TIMERS, deadline, key) end
+  trim(key, keep_ms, keep_bytes)
+  if unread and go_on then return page(epoch, start, false) end
+  release()
+  if unread then
+    enqueue(key, false)
+  elseif retired and call('EXISTS', outbox_of(key)) == 0 then
+    retire()
+  end
+  return 'released'
+end
+
+function script.isolate()
+  if not holds_lease() then return false end
+  local crashes, paused_until = unpack(call('HMGET', meta, 'crashes', 'paused_until'))
+  crashes = now - (tonumber(paused_until) or 0) < CRASHES_FORGOTTEN_MS and tonumber(crashes) or 0
+  local pause_ms = math.min(LONGEST_PAUSE_MS, 1000 * 2 ^ crashes)
+  begin_epoch(key, arg())
+  release()
+  trim(key, keep_ms, keep_bytes)
+  call('HSET', meta, 'crashes', crashes + 1, 'paused_until', whole(now + pause_ms))
+  call('ZADD', TIMERS, whole(now + pause_ms), key)
+  return pause_ms
+end

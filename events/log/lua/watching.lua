@@ -1,0 +1,39 @@
+-- The watcher's lease, and the appends that it fences.
+
+local LEASE = 'arcfold:watcher'
+
+local function leads(term) return call('GET', LEASE) == generation .. ' ' .. term end
+
+function script.acquire()
+  local term, lease_ms = arg(), arg()
+  local holder = call('GET', LEASE)
+  if holder and string.match(holder, '^%S+') == generation and not leads(term) then return 0 end
+  call('SET', LEASE, generation .. ' ' .. term, 'PX', lease_ms)
+  return 1
+end
+
+function script.renew()
+  local term, lease_ms = arg(), arg()
+  if not leads(term) then return -1 end
+  call('PEXPIRE', LEASE, lease_ms)
+  return call('HLEN', UNLISTED)
+end
+
+function script.resign()
+  if leads(arg()) then call('DEL', LEASE) end
+end
+
+function script.deliver()
+  if not leads(arg()) then return 0 end
+  while more() do
+    local key, is_whole, listed_for, count = arg(), arg() == '1', arg(), number()
+    local epoch, began = open(key)
+    for _ = 1, count do append(key, arg()) end
+    if is_whole and (began or epoch == listed_for) then
+      append(key, '{"type":"PictureComplete"}')
+      call('HDEL', UNLISTED, key)
+    end
+    wake(key, false)
+  end
+  return 1
+end

@@ -1,0 +1,88 @@
+"""One process's handle on Redis: it runs the scripts, and reads streams."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from redis.commands.core import Script
+
+from events.codec import UnreadableEntry, decode_event
+from events.facts import Entry
+from events.log import scripts
+from events.log.connection import Server
+
+Argument: TypeAlias = str | bytes | int | float
+
+_PAGE = 1000
+_CONCURRENT_SCRIPTS = 24  # hundreds of threads share a pool that refuses, rather than waits, when it is full
+
+
+def connect(url: str) -> "Store":
+    """Raises `RedisProblem`."""
+    return Store(Server(url))
+
+
+class Store:
+    """Thread-safe. A set's key is `namespace/name`. Methods raise `redis.RedisError`."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.redis = server.checked_client()
+        self._writer = secrets.token_hex(8)
+        self._last_write: tuple[int, bytes] = (0, b"")  # its count, and the generation that it was made in
+        self._scripts: dict[str, Script] = {}
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(_CONCURRENT_SCRIPTS)
+
+    def sets(self) -> list[str]:
+        """Every set that has a log, those that are deleted but still retained included."""
+        seconds, _ = self.redis.time()
+        return self._sets_kept_past(seconds * 1000)
+
+    def live_sets(self) -> list[str]:
+        return self._sets_kept_past("+inf")
+
+    def read(self, key: str) -> Iterator[Entry]:
+        """In stream order, from the oldest retained entry. Raises `UnreadableEntry`."""
+        start, position = b"-", 0
+        while True:
+            page: Any = self.redis.xrange(f"arcfold:log:{key}", start, "+", _PAGE)
+            for entry_id, fields in page:
+                entry = read_entry(entry_id, *next(iter(fields.items())))
+                if position and entry.position != position + 1:
+                    raise UnreadableEntry("the log was trimmed while it was being read; try again")
+                start, position = b"(" + entry_id, entry.position
+                yield entry
+            if len(page) < _PAGE:
+                return
+
+    def run(self, name: str, *arguments: Argument) -> Any:
+        script = self._scripts.get(name)
+        if script is None:
+            script = self._scripts[name] = self.redis.register_script(scripts.source(name))
+        with self._slots:
+            writes, generation = self._last_write
+            header = (self._writer, generation, writes, secrets.token_hex(8), self.server.run_id)
+            generation, writes, result = script(args=(*header, *arguments))
+        with self._lock:
+            self._last_write = max(self._last_write, (writes, generation))
+        return result
+
+    def close(self) -> None:
+        self.redis.connection_pool.disconnect()
+
+    def _sets_kept_past(self, expiry: int | str) -> list[str]:
+        keys: Any = self.redis.zrangebyscore("arcfold:sets", expiry, "+inf")
+        return sorted(key.decode() for key in keys)
+
+
+def read_entry(entry_id: bytes, version: bytes, data: bytes) -> Entry:
+    if not version.isdigit():
+        raise UnreadableEntry("it has no format version")
+    ms, _, position = entry_id.partition(b"-")
+    return Entry(int(position), int(ms) / 1000, decode_event(data, int(version)))
+
+
+def milliseconds(seconds: float) -> int:
+    return max(1, round(seconds * 1000))

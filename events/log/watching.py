@@ -1,0 +1,65 @@
+"""The log as the watcher uses it."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from events.codec import encode
+from events.facts import Event
+from events.log.store import Argument, Store, milliseconds
+
+_ARGUMENTS_PER_SCRIPT = 2000  # Redis serves nobody else while a script runs
+
+
+class Delivery(msgspec.Struct):
+    events: list[Event] = []
+    whole: bool = False  # these events show everything that the set has
+
+
+class Deposed(Exception):
+    """This term as the active watcher is over."""
+
+
+class WatcherTerm:
+    """One unbroken hold on the watcher's lease. Whoever loses it may have missed events, and starts anew."""
+
+    def __init__(self, store: Store, lease_s: float) -> None:
+        self._store = store
+        self._id = secrets.token_hex(8)
+        self._lease_ms = milliseconds(lease_s)
+
+    def acquire(self) -> bool:
+        return bool(self._store.run("watching.acquire", self._id, self._lease_ms))
+
+    def renew(self) -> int:
+        """Returns how many sets wait to be listed."""
+        unlisted: int = self._store.run("watching.renew", self._id, self._lease_ms)
+        if unlisted < 0:
+            raise Deposed
+        return unlisted
+
+    def resign(self) -> None:
+        self._store.run("watching.resign", self._id)
+
+    def unlisted(self) -> dict[str, str]:
+        """The epoch of each set that waits to be listed."""
+        epochs: Any = self._store.redis.hgetall("arcfold:unlisted")
+        return {key.decode(): epoch.decode() for key, epoch in epochs.items()}
+
+    def deliver(self, deliveries: Mapping[str, Delivery], listed_for: Mapping[str, str]) -> None:
+        """A whole delivery completes the picture of the epoch in `listed_for`, or of one that it begins."""
+        arguments: list[Argument] = []
+        for key, delivery in deliveries.items():
+            arguments += (key, int(delivery.whole), listed_for.get(key, ""), len(delivery.events))
+            arguments += map(encode, delivery.events)
+            if len(arguments) >= _ARGUMENTS_PER_SCRIPT:
+                self._send(arguments)
+                arguments = []
+        if arguments:
+            self._send(arguments)
+
+    def _send(self, arguments: list[Argument]) -> None:
+        if not self._store.run("watching.deliver", self._id, *arguments):
+            raise Deposed
