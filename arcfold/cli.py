@@ -13,11 +13,14 @@ from arcfold import __version__
 
 # Each name is a module of `arcfold.commands` that defines `command`.
 COMMANDS = {
+    "demo": "Run jobs on a local sandbox, with no cluster or GitHub.",
     "run": "Run the controller: all three roles, supervised.",
     "watch": "Run one role: record what Kubernetes reports.",
     "listen": "Run one role: hold the message sessions with GitHub.",
     "work": "Run one role: decide, and carry the decisions out.",
     "crds": "Print the four CRDs as YAML.",
+    "diagram": "Draw the phase machines.",
+    "check": "Check the phase machines.",
 }
 
 # What a shell reports for a program that these signals end.
@@ -96,7 +99,7 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    from workers.scrub import scrub
+    from events.scrub import scrub
 
     click.echo(f"arcfold: {' '.join(scrub(message, 2000).split())}", err=True)
     sys.exit(code)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import structlog
 
-from workers.scrub import scrub
+from events.scrub import scrub
 
 LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 FORMATS = ("text", "json")

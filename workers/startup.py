@@ -59,7 +59,7 @@ def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.
     """Runs in the main thread until `stop` is set. False after a crash, which is logged."""
     try:
         with closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig)) as cluster:
-            log.info("started", pid=os.getpid())
+            log.debug("started", pid=os.getpid())
             importlib.import_module(ROLES[role]).run(config, cluster, stop)
     except (ClusterError, CallFailed, event_log.RedisProblem) as problem:
         log.error("cannot go on", cause=str(problem))
