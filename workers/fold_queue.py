@@ -1,6 +1,8 @@
 """Takes fold jobs from RQ. Whatever a job in Redis says, it can only have one scale set folded."""
 
 import logging
+import os
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -120,6 +122,8 @@ class FoldQueue:
         finally:
             options["socket_timeout"] = timeout_s  # RQ raises it to minutes, for waits that we do not make
         worker.log = logging.Logger("rq", logging.CRITICAL)  # two lines a job, and a traceback an outage
+        # RQ's own preparation needs CLIENT LIST, which hosted servers often forbid.
+        worker.hostname, worker.pid, worker.ip_address = socket.gethostname(), os.getpid(), "unknown"
         clean_worker_registry(self._queue)
         worker.register_birth()  # type: ignore[no-untyped-call]
         self._worker = worker

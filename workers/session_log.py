@@ -1,5 +1,6 @@
 """What one session writes to its set's log."""
 
+import re
 import threading
 
 import structlog
@@ -13,6 +14,7 @@ from workers.outage import Outage
 log = structlog.get_logger()
 
 _RETRY_S = 0.5
+_REQUEST_ID = re.compile(r"\(request [^)]*\)")
 
 
 class LeaseTaken(Exception):
@@ -48,7 +50,7 @@ class SessionLog:
 
     def failed(self, scale_set_id: int, failure: Failure) -> None:
         known = self.failure
-        is_news = known is None or (known.cause, known.message) != (failure.cause, failure.message)
+        is_news = known is None or _gist(known) != _gist(failure)
         if is_news or failure.cause is Cause.SCALE_SET_GONE:
             self._append(SessionFailed(scale_set_id, failure))
             self.failure = failure
@@ -97,3 +99,8 @@ class SessionLog:
             return True
         self._epoch, self._is_announced, self.failure = epoch, False, None
         return False
+
+
+def _gist(failure: Failure) -> tuple[Cause, str]:
+    """GitHub's id for the request differs each time, and makes no failure a new one."""
+    return failure.cause, _REQUEST_ID.sub("", failure.message)

@@ -84,8 +84,8 @@ class Worker:
                 if self._membership.ruling.wait(_RETRY_S):
                     self._queue.work_once()
             except RedisError as error:
-                self._outage.failed(error)
-                self._stop.wait(_RETRY_S)
+                if not self._stop.wait(_RETRY_S):
+                    self._outage.failed(error)
 
     def _drain(self, key: str) -> None:
         if not self._stop.is_set():  # else another worker's sweeper renews the wake-up

@@ -1,0 +1,205 @@
+"""The worker's machinery, under a toy fold that asks for one call per template that it sees."""
+
+import threading
+from contextlib import ExitStack
+from functools import partial
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from rq import Callback, Queue
+from rq.serializers import JSONSerializer
+from specs.fold import Dispatch
+
+from events.access import Access
+from events.commands import CreateRunner
+from events.facts import (
+    Checkpoint,
+    Configured,
+    Decision,
+    EpochBegan,
+    Observed,
+    Outcome,
+    Step,
+    TemplateSeen,
+)
+from events.failures import Cause
+from events.log.scripts import FOLD_FUNCTION, QUEUE
+from events.objects import SetObject, SetSpec, Template
+from events.settings import Settings
+from tests.runtime.support import KEY, deliver, eventually, logged, running
+from workers import folder, worker
+from workers.config import Config
+
+
+class ToyState(msgspec.Struct):
+    position: int = 0
+    settings: Settings | None = None
+    fingerprint: str = ""
+    complete: bool = True
+    set: None = None
+    wanted: dict[str, float] = {}  # when each call is due
+
+
+class ToyFold:
+    retired = False
+
+    def __init__(self, namespace, name):
+        self.state = ToyState()
+
+    def apply(self, entry):
+        match entry.event:
+            case Checkpoint(state=state) if not self.state.position:
+                self.state = msgspec.json.decode(state, type=ToyState)
+            case Configured(settings, fingerprint):
+                self.state.settings, self.state.fingerprint = settings, fingerprint
+            case TemplateSeen("poison"):
+                raise ValueError("poisoned")
+            case TemplateSeen(name, body):
+                self.state.wanted[name] = entry.at + body.get("delay_s", 0)
+            case Decision(steps=steps):
+                for step in steps:
+                    self.state.wanted.pop(step.call, None)
+        self.state.position = max(self.state.position, entry.position)
+
+    def decide(self, now):
+        due = [name for name, at in self.state.wanted.items() if at <= now]
+        for name in due:
+            del self.state.wanted[name]
+        steps = tuple(Step("toy", name, "A", "B", "due", (CreateRunner(name),), name) for name in due)
+        return Decision(self.state.position, now, steps) if steps else None
+
+    def dispatches(self, decision):
+        return [Dispatch(step.call, step.effects[0], None) for step in decision.steps]
+
+    @property
+    def next_deadline(self):
+        return min(self.state.wanted.values(), default=None)
+
+    def snapshot(self):
+        return msgspec.json.encode(self.state)
+
+
+@pytest.fixture
+def rig(server, monkeypatch):
+    ran, reports, unhang = [], [], threading.Event()
+
+    def execute(dispatch, fence):
+        fence()
+        ran.append(dispatch.call)
+        if dispatch.call.startswith("hang"):
+            unhang.wait()
+        return Outcome(dispatch.call)
+
+    def start(**settings):
+        config = Config(server.url, Settings(**settings), lease_s=2, retention_bytes=80_000)
+        return stack.enter_context(running(partial(worker.run, config, None)))
+
+    monkeypatch.setattr(folder, "Fold", ToyFold)
+    monkeypatch.setattr(worker, "Executor", lambda *_: SimpleNamespace(run=execute))
+    monkeypatch.setattr(worker, "report_isolated", lambda _, found, message: reports.append((found, message)))
+    monkeypatch.setattr(worker, "_FINISH_CALLS_S", 0.1)
+    with ExitStack() as stack:
+        yield SimpleNamespace(start=start, ran=ran, reports=reports)
+    unhang.set()
+
+
+def want(store, *names, key=KEY, **body):
+    deliver(store, *(TemplateSeen(name, body) for name in names), key=key)
+
+
+def answered(store, key=KEY):
+    return {
+        outcome.call: outcome.failure and outcome.failure.cause for outcome in logged(store, Outcome, key)
+    }
+
+
+def test_several_workers_run_each_call_once_and_leave_no_jobs_behind(rig, store):
+    rig.start(), rig.start(), rig.start()
+    calls = [f"call-{number}" for number in range(300)]
+    for call in calls:
+        want(store, call, padding="x" * 500)
+    eventually(lambda: len(rig.ran) >= len(calls) and calls[-1] in answered(store))
+    assert sorted(rig.ran) == sorted(calls)
+    eventually(lambda: not store.redis.keys("rq:job:*") and not store.redis.exists("arcfold:wakeups"))
+    assert not store.redis.keys("rq:queue:*") and not store.redis.keys("rq:execution*")
+
+
+def test_a_deadline_is_kept_by_a_worker_that_starts_from_the_checkpoint(rig, store):
+    stop = rig.start()
+    want(store, "now", padding="x" * 20_000)
+    want(store, "later", delay_s=1)
+    eventually(lambda: logged(store, Checkpoint) and "now" in answered(store))
+    stop.set()
+    rig.start()
+    eventually(lambda: "later" in answered(store))
+    assert rig.ran == ["now", "later"] and len(logged(store, Configured)) == 1
+
+
+def test_a_stop_hands_back_unfinished_calls(rig, store):
+    stop = rig.start()
+    want(store, *(f"hang-{number}" for number in range(9)))
+    eventually(lambda: len(rig.ran) == 8)
+    stop.set()
+    eventually(lambda: len(answered(store)) == 9)
+    assert sorted(answered(store).values()) == [Cause.NOT_STARTED] + [Cause.UNKNOWN_OUTCOME] * 8
+
+
+def test_a_crash_isolates_one_set(rig, store):
+    spec = SetSpec(Access("ci", "", ""), Template())
+    found = SetObject(namespace="ci", name="linux", uid="u", version=1, spec=spec)
+    deliver(store, Observed(found), TemplateSeen("poison", {}))
+    want(store, "healthy", key="ci/other")
+    rig.start()
+    eventually(lambda: rig.reports and answered(store, "ci/other"))
+    assert rig.reports[0][0] == found and "poisoned" in rig.reports[0][1]
+    want(store, "recovered")
+    eventually(lambda: "recovered" in answered(store))
+    assert len(logged(store, EpochBegan)) == 2
+
+
+def test_the_newest_settings_rule_until_their_worker_leaves(rig, store):
+    def versions():
+        return [configured.settings.version for configured in logged(store, Configured)]
+
+    def ruled_by(version):
+        deliver(store)
+        return versions()[-1:] == [version]
+
+    rig.start(version="old")
+    eventually(lambda: ruled_by("old"))
+    stop = rig.start(version="new")
+    eventually(lambda: ruled_by("new"))
+    stop.set()
+    eventually(lambda: ruled_by("old"))
+    assert versions() == ["old", "new", "old"] and len(logged(store, EpochBegan)) == 1
+
+
+def test_a_worker_outlasts_redis_quietly(rig, server, store, capsys):
+    rig.start()
+    want(store, "before")
+    eventually(lambda: answered(store))
+    server.stop(save=False)
+    printed = []
+    eventually(lambda: printed.extend(capsys.readouterr()) or "cannot use Redis" in "".join(printed))
+    server.start(keep_data=False)
+    want(store, "after")
+    eventually(lambda: "after" in answered(store))
+    output = "".join([*printed, *capsys.readouterr()])
+    assert output.count("cannot use Redis") == 1 and "Traceback" not in output
+
+
+NOTED = []
+
+
+def note(*arguments):
+    NOTED.append(arguments)
+
+
+def test_a_queued_job_can_run_nothing_but_a_fold(rig, store):
+    queue = Queue(QUEUE, connection=store.server.client(), serializer=JSONSerializer)
+    queue.enqueue(note, "ci/other")
+    queue.enqueue(FOLD_FUNCTION, KEY, on_success=Callback(note), on_failure=Callback(note))
+    rig.start()
+    eventually(lambda: logged(store, Configured) and not store.redis.keys("rq:job:*"))
+    assert NOTED == [] and store.sets() == [KEY]
