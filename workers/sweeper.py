@@ -18,7 +18,7 @@ class Sweeper:
     def __init__(self, store: Store, outage: Outage) -> None:
         self._store = store
         self._outage = outage
-        self._due_at = 0.0
+        self._due_at = math.inf
         self._changed = threading.Condition()
 
     def expect_timer(self, in_s: float) -> None:
@@ -30,15 +30,15 @@ class Sweeper:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            with self._changed:
-                while (left_s := self._due_at - time.monotonic()) > 0:
-                    self._changed.wait(left_s)
-                self._due_at = math.inf
             try:
                 self.expect_timer(min(self._sweep(), _INTERVAL_S))
             except RedisError as error:
                 self._outage.failed(error)
                 self.expect_timer(_INTERVAL_S)
+            with self._changed:
+                while (left_s := self._due_at - time.monotonic()) > 0:
+                    self._changed.wait(left_s)
+                self._due_at = math.inf
 
     def _sweep(self) -> float:
         try:
