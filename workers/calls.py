@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from functools import partial
 
 from redis import RedisError
-from specs.fold import Dispatch
 
 from events.commands import Call, RecordEvent, ServiceCall
 from events.facts import Outcome
 from events.failures import Cause, Failure
 from events.log import Store
 from events.log.working import Claim, answer_calls, start_call
+from specs.fold import Dispatch
 from workers.execute import ClaimLost, Executor
 from workers.outage import Outage
 from workers.pool import Limits, Pool, Task

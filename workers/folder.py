@@ -7,7 +7,6 @@ from functools import partial
 import msgspec
 import structlog
 from redis import RedisError
-from specs.fold import Dispatch, Fold
 
 from events.codec import in_fold_order
 from events.commands import DropSession, HoldSession
@@ -17,6 +16,7 @@ from events.log.folding import Commit, Cursor, Lease, LeaseLost, Outranked, Rete
 from events.log.working import Membership
 from events.objects import SetObject
 from events.scrub import scrub
+from specs.fold import Dispatch, Fold
 from workers.calls import KUBERNETES, Calls
 from workers.config import Config
 from workers.fingerprint import fingerprint

@@ -9,7 +9,6 @@ import msgspec
 import pytest
 from rq import Callback, Queue
 from rq.serializers import JSONSerializer
-from specs.fold import Dispatch
 
 from events.access import Access
 from events.commands import CreateRunner
@@ -27,6 +26,7 @@ from events.failures import Cause
 from events.log.scripts import FOLD_FUNCTION, QUEUE
 from events.objects import SetObject, SetSpec, Template
 from events.settings import Settings
+from specs.fold import Dispatch
 from tests.runtime.support import KEY, deliver, eventually, logged, running
 from workers import folder, worker
 from workers.config import Config
