@@ -1,6 +1,7 @@
 """Draws machines from their declarations, as Mermaid, DOT or SVG. The same table gives the same text."""
 
 import html
+import re
 import shutil
 import subprocess
 import textwrap
@@ -13,83 +14,94 @@ from statemachine.machine import Machine
 
 # A move that this many phases have in common is drawn once, or its copies would hide the rest.
 SHARED_FROM = 3
+# An arrow past this many phases would cross the whole drawing, so it ends in its target's name instead.
+FAR = 8
 _WRAP = 34
+_TIMED_COLOUR = "#b35900"
+_SVG_HEAD = re.compile(r'<svg width="([\d.]+)pt" height="([\d.]+)pt"')
 
 
 class DiagramError(Exception):
     """The message is one line, and names the fix."""
 
 
+_Label = tuple[list[str], bool]  # the lines of one move, and whether it has a deadline
+
+
 @dataclass
-class _Edge:
-    sources: list[str]
+class _Arrow:
+    """From a phase, or else from a note that lists several."""
+
+    source: str
     target: str
-    move: Move[Any]
-    ranks: list[int] = field(default_factory=list)  # its place among the moves of each source
+    note: list[str] = field(default_factory=list)
+    labels: list[_Label] = field(default_factory=list)
+    far: bool = False
 
     @property
-    def shared(self) -> bool:
-        return len(self.sources) > 1
+    def timed(self) -> bool:
+        return all(timed for _, timed in self.labels)
 
-    @property
-    def lines(self) -> list[str]:
-        return _describe(self.move, None if self.shared else self.ranks[0])
 
-    @property
-    def source_lines(self) -> list[str]:
-        places = (f"{source}\xa0({rank})" for source, rank in zip(self.sources, self.ranks, strict=True))
-        return textwrap.wrap("from " + ", ".join(places), _WRAP + 10, break_long_words=False)
+def _wrapped(*parts: str, width: int = _WRAP) -> list[str]:
+    return [line for part in parts for line in textwrap.wrap(part, width, break_long_words=False)]
 
 
 def _describe(move: Move[Any], rank: int | None) -> list[str]:
-    condition = move.label if rank is None else f"{rank}. {move.label}"
     effects = ", ".join(action.__name__ for action in move.do)
-    parts = [condition, f"/ {effects}"] if effects else [condition]
-    return [line for part in parts for line in textwrap.wrap(part, _WRAP, break_long_words=False)]
+    return _wrapped(move.label if rank is None else f"{rank}. {move.label}", effects and f"/ {effects}")
 
 
-def _edges(machine: Machine[Any]) -> list[_Edge]:
-    alike: dict[object, list[_Edge]] = {}
-    for phase in machine.phases.values():
-        for rank, move in enumerate(phase.moves, 1):
-            if move.target is not None:
-                key = (move.target, move.label, *(action.__name__ for action in move.do))
-                alike.setdefault(key, []).append(_Edge([phase.name], move.target, move, [rank]))
-    edges = []
-    for group in alike.values():
-        if len(group) >= SHARED_FROM and group[0].move.label != "otherwise":
-            sources, ranks = [edge.sources[0] for edge in group], [edge.ranks[0] for edge in group]
-            edges.append(_Edge(sources, group[0].target, group[0].move, ranks))
+def _arrows(machine: Machine[Any]) -> list[_Arrow]:
+    leaving = [
+        (phase.name, rank, move, (move.target, *_describe(move, None)))
+        for phase in machine.phases.values()
+        for rank, move in enumerate(phase.moves, 1)
+        if move.target not in (None, phase.name)
+    ]
+    order = list(machine.phases)
+    arrows: dict[object, _Arrow] = {}
+    for source, rank, move, wording in leaving:
+        target, timed = str(move.target), move.deadline is not None
+        places = [f"{name}\xa0({place})" for name, place, _, other in leaving if other == wording]
+        if len(places) >= SHARED_FROM and move.label != "otherwise":
+            note = _wrapped("from " + ", ".join(places), width=_WRAP + 10)
+            arrows[wording] = _Arrow("", target, note, [(_describe(move, None), timed)])
         else:
-            edges += group
-    return edges
+            far = abs(order.index(target) - order.index(source)) > FAR
+            arrow = arrows.setdefault((source, target), _Arrow(source, target, far=far))
+            arrow.labels.append((_describe(move, rank), timed))
+    return list(arrows.values())
 
 
-def _details(phase: Phase[Any]) -> list[str]:
-    """What happens inside a phase: its call, the moves that stay in it, and what it waits for."""
-    lines = [f"call {phase.call.__name__}"] if phase.call else []
+def _details(phase: Phase[Any]) -> list[_Label]:
+    """What happens inside a phase: its call, the moves that do not leave it, and what it waits for."""
+    details = [([f"call {phase.call.__name__}"], False)] if phase.call else []
     for rank, move in enumerate(phase.moves, 1):
-        if move.target is None:
-            lines += _describe(move, rank)
-    return lines + (textwrap.wrap(f"waits for {phase.waits_for}", _WRAP) if phase.waits_for else [])
+        if move.target in (None, phase.name):
+            again = ["(enters again)"] if move.target else []
+            details.append((_describe(move, rank) + again, move.deadline is not None))
+    return details + ([(_wrapped(f"waits for {phase.waits_for}"), False)] if phase.waits_for else [])
 
 
 def mermaid(machine: Machine[Any]) -> str:
-    def label(lines: Sequence[str]) -> str:
+    def label(*groups: Sequence[str]) -> str:
+        # Mermaid reads "1. " as the start of a Markdown list.
+        lines = (line.replace(". ", ".\xa0", 1) for group in groups for line in group)
         return "<br/>".join("".join(map(_mermaid_character, line)) for line in lines)
 
     # Numbers serve as ids, since a phase may be named like a keyword.
     ids = {name: f"p{index}" for index, name in enumerate(machine.phases)}
     out = ["flowchart TD", f"  start(( )) --> {ids[machine.initial]}"]
     for phase in machine.phases.values():
-        text = "<br/>".join(filter(None, [f"<b>{label([phase.name])}</b>", label(_details(phase))]))
+        details = label(*(lines for lines, _ in _details(phase)))
+        text = f"<b>{label([phase.name])}</b>" + (details and f"<br/>{details}")
         out.append(f'  {ids[phase.name]}[["{text}"]]' if phase.final else f'  {ids[phase.name]}("{text}")')
-    for index, edge in enumerate(_edges(machine)):
-        source = f's{index}>"{label(edge.source_lines)}"]' if edge.shared else ids[edge.sources[0]]
-        arrow = "-.->" if edge.move.deadline else "-->"
-        # Mermaid reads "1. " as the start of a Markdown list.
-        lines = [edge.lines[0].replace(". ", ".\xa0", 1), *edge.lines[1:]]
-        out.append(f'  {source} {arrow}|"{label(lines)}"| {ids[edge.target]}')
+    for index, arrow in enumerate(_arrows(machine)):
+        source = f's{index}>"{label(arrow.note)}"]' if arrow.note else ids[arrow.source]
+        target = f't{index}(["to {label([arrow.target])}"])' if arrow.far else ids[arrow.target]
+        text = label(*(lines for lines, _ in arrow.labels))
+        out.append(f'  {source} {"-.->" if arrow.timed else "-->"}|"{text}"| {target}')
     return "\n".join(out) + "\n"
 
 
@@ -101,8 +113,8 @@ def dot(machines: Sequence[Machine[Any]]) -> str:
     """One graph, with a box for each machine."""
     out = [
         "digraph machines {",
-        '  graph [fontname="Helvetica", fontsize=16, labeljust=l, nodesep=0.35, ranksep=0.4, color=gray];',
-        '  node [fontname="Helvetica", fontsize=10, shape=box, style="rounded,filled", fillcolor="#eef3fb"];',
+        '  graph [fontname="Helvetica", fontsize=16, labeljust=l, nodesep=0.35, ranksep=0.3, color=gray];',
+        '  node [fontname="Helvetica", fontsize=10, shape=box, style="rounded,filled", fillcolor="#dfe9f8"];',
         '  edge [fontname="Helvetica", fontsize=10, color="#555555"];',
     ]
     for number, machine in enumerate(machines):
@@ -113,9 +125,6 @@ def dot(machines: Sequence[Machine[Any]]) -> str:
 
 
 def _dot_lines(machine: Machine[Any], prefix: str) -> Iterator[str]:
-    def label(lines: Sequence[str]) -> str:
-        return "".join(f'{_dot_text(line)}<br align="left"/>' for line in lines)
-
     ids = {name: f"{prefix}p{index}" for index, name in enumerate(machine.phases)}
     yield f"label=<<b>{_dot_text(machine.name)}</b>>;"
     yield f"{prefix}start [shape=point, width=0.15, fillcolor=black];"
@@ -123,13 +132,25 @@ def _dot_lines(machine: Machine[Any], prefix: str) -> Iterator[str]:
     for phase in machine.phases.values():
         name = f'<font point-size="13"><b>{_dot_text(phase.name)}</b></font><br/>'
         final = ', peripheries=2, fillcolor="#e4e4e4"' if phase.final else ""
-        yield f"{ids[phase.name]} [label=<{name}{label(_details(phase))}>{final}];"
-    for index, edge in enumerate(_edges(machine)):
-        source = f"{prefix}s{index}" if edge.shared else ids[edge.sources[0]]
-        if edge.shared:
-            yield f"{source} [label=<{label(edge.source_lines)}>, shape=note, style=filled, fillcolor=ivory];"
-        timed = ', style=dashed, color="#b35900", fontcolor="#b35900"' if edge.move.deadline else ""
-        yield f"{source} -> {ids[edge.target]} [label=<{label(edge.lines)}>{timed}];"
+        yield f"{ids[phase.name]} [label=<{name}{_dot_label(_details(phase))}>{final}];"
+    for index, arrow in enumerate(_arrows(machine)):
+        source = f"{prefix}s{index}" if arrow.note else ids[arrow.source]
+        target = f"{prefix}t{index}" if arrow.far else ids[arrow.target]
+        if arrow.note:
+            note = _dot_label([(arrow.note, False)])
+            yield f"{source} [label=<{note}>, shape=note, style=filled, fillcolor=ivory];"
+        if arrow.far:
+            yield f'{target} [label=<to {_dot_text(arrow.target)}>, style="rounded,dotted", height=0.25];'
+        timed = f', style=dashed, color="{_TIMED_COLOUR}"' if arrow.timed else ""
+        yield f"{source} -> {target} [label=<{_dot_label(arrow.labels)}>{timed}];"
+
+
+def _dot_label(groups: Sequence[_Label]) -> str:
+    return "".join(
+        f'<font color="{_TIMED_COLOUR if timed else "black"}">{_dot_text(line)}</font><br align="left"/>'
+        for lines, timed in groups
+        for line in lines
+    )
 
 
 def _dot_text(text: str) -> str:
@@ -138,7 +159,20 @@ def _dot_text(text: str) -> str:
 
 
 def svg(machines: Sequence[Machine[Any]]) -> str:
-    source = dot(machines)
+    """Each machine is laid out alone and put below the last: Graphviz's own packing loses edge labels."""
+    drawings, width, height = [], 0.0, 0.0
+    for machine in machines:
+        drawing = _render(dot([machine]))
+        head = _SVG_HEAD.search(drawing)
+        if not head:
+            raise DiagramError("Graphviz gave no SVG: repair it, or use another format")
+        drawings.append(f'<svg y="{height:g}" width="{head[1]}" height="{head[2]}"{drawing[head.end() :]}')
+        width, height = max(width, float(head[1])), height + float(head[2])
+    size = f'width="{width:g}pt" height="{height:g}pt" viewBox="0 0 {width:g} {height:g}"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n{"".join(drawings)}</svg>\n'
+
+
+def _render(source: str) -> str:
     if program := shutil.which("dot"):
         drawn = subprocess.run([program, "-Tsvg"], input=source.encode(), capture_output=True, check=False)
         if drawn.returncode:

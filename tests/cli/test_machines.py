@@ -1,4 +1,5 @@
 import re
+from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
@@ -45,6 +46,15 @@ def test_a_kind_selects_all_of_its_machines_and_no_others(kind):
 def test_a_full_name_selects_one_machine_and_none_selects_all():
     assert drawn("ephemeralrunnerset.HEALTH") == ["EphemeralRunnerSet.health"]
     assert drawn() == [each.name for each in MACHINES]
+
+
+def test_the_svg_names_every_guard_effect_and_deadline():
+    drawings = ElementTree.fromstring(invoke("diagram", "ephemeralrunner", "--format", "svg").stdout)
+    machines = [each for each in MACHINES if each.name.partition(".")[0] == "EphemeralRunner"]
+    for machine, drawing in zip(machines, drawings, strict=True):
+        shown = set(re.findall(r"\w+", " ".join(drawing.itertext())))
+        for move in (move for phase in machine.phases.values() for move in phase.moves):
+            assert {*move.label.split(), *(action.__name__ for action in move.do)} <= shown
 
 
 def test_an_unknown_kind_is_bad_usage():

@@ -25,13 +25,25 @@ def test_mermaid_shows_every_move_and_escapes_text():
         "  start(( )) --> p0",
         '  p0("<b>end</b>")',
         '  p1("<b>Asking</b><br/>call ask")',
-        '  p2("<b>Idle</b><br/>2. broken<br/>/ report<br/>'
+        '  p2("<b>Idle</b><br/>2.#160;broken<br/>/ report<br/>'
         'waits for a #34;b#34; #60;c#62; #38; #124; #92;N #93;")',
         '  p3[["<b>Done</b>"]]',
         '  s0>"from end#160;(1), Asking#160;(2), Idle#160;(1)"] -->|"deleted"| p3',
         '  p0 -->|"2.#160;ready and not broken<br/>/ report"| p1',
         '  p1 -.->|"1.#160;after patience"| p2',
     ]
+
+
+def test_a_long_machine_stays_readable():
+    chain = [Phase(f"P{n}", "Doc.", go(f"P{n + 1}")) for n in range(1, diagram.FAR + 1)]
+    first = Phase(
+        "P0", "Doc.", go("Done", when=deleted), go("Done", when=broken), go("P0", when=ready), go("P1")
+    )
+    lines = diagram.mermaid(
+        Machine("Long", "Doc.", first, *chain, Phase(f"P{len(chain) + 1}", "Doc.", go("Done")), DONE)
+    ).splitlines()
+    assert '  p0("<b>P0</b><br/>3.#160;ready<br/>(enters again)")' in lines
+    assert '  p0 -->|"1.#160;deleted<br/>2.#160;broken"| t0(["to Done"])' in lines
 
 
 @pytest.mark.parametrize("engine", ["program", "package"])
