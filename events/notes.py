@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from events.base import Tagged, Value
-from events.objects import Exit, Meta, SetSpec
+from events.objects import Exit, Kind, Meta, SetSpec
 
 
 class Blueprint(Value, frozen=True):
@@ -83,8 +83,15 @@ class ForgetJobs(Tagged, frozen=True):
     ids: tuple[str, ...]
 
 
+class Forget(Tagged, frozen=True):
+    """Nothing is left to do for the step's subject."""
+
+    kind: Kind
+
+
 Note = (
     AcceptSpec
+    | Forget
     | PlanListener
     | PlanRunnerSet
     | PlanRunners

@@ -68,7 +68,7 @@ class Machine(Generic[S]):
         deletion: tuple[Guard[S], ...] = (),
     ) -> None:
         self.origin = caller()
-        self.name = name
+        self.name = str(name)
         self.doc = doc
         self.awaiting = awaiting
         self.deletion = named("deletion", deletion, self.origin)

@@ -3,7 +3,7 @@
 import builtins
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -107,6 +107,24 @@ class Cluster:
         typed = {"apiVersion": resource.api_version, "kind": kind, **body}
         response = self._write("POST", resource.collection_path(ns), typed)
         return self._decode(self._check(response, resource, _secret_values(kind, body)))
+
+    def create_fenced(
+        self, kind: str, ns: str, body: Mapping[str, Any], fence: Callable[[], None], timeout_s: float
+    ) -> Object:
+        """The object is created within `timeout_s` of `fence` passing, or never, even if this process stalls.
+
+        The server starts that clock when the headers arrive, and `fence` runs between them and the body.
+        """
+        resource = RESOURCES[kind]
+        data = msgspec.json.encode({"apiVersion": resource.api_version, "kind": kind, **body})
+        response = self._transport.send(
+            "POST",
+            resource.collection_path(ns),
+            {"timeout": f"{round(timeout_s * 1000)}ms"},
+            _FencedBody(data, fence),
+            {"Content-Type": "application/json", "Content-Length": str(len(data))},
+        )
+        return self._decode(self._check(response, resource))
 
     def patch(
         self,
@@ -220,6 +238,15 @@ class Cluster:
         except (ValueError, RecursionError):
             words = f"{self.host} did not answer like a Kubernetes API server: check the cluster's address"
             raise CallFailed(Cause.UNAVAILABLE, scrub(words)) from None
+
+
+class _FencedBody:
+    def __init__(self, data: bytes, fence: Callable[[], None]) -> None:
+        self._data, self._fence = data, fence
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._fence()
+        yield self._data
 
 
 def _secret_values(kind: str, body: Mapping[str, Any]) -> Iterator[str]:

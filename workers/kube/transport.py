@@ -54,7 +54,7 @@ class Transport:
         method: str,
         path: str,
         query: Mapping[str, str | int] | None = None,
-        body: bytes | None = None,
+        body: bytes | Iterable[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         *,
         stream_for_s: float | None = None,
@@ -107,7 +107,7 @@ class Transport:
         client: Any,
         method: str,
         url: str,
-        body: bytes | None,
+        body: bytes | Iterable[bytes] | None,
         headers: Mapping[str, str],
         stream_for_s: float | None,
     ) -> urllib3.BaseHTTPResponse:

@@ -1,0 +1,40 @@
+"""How many runners a set needs. The service's statistics are the source; what runners show corrects them."""
+
+from events.jobs import Statistics
+from specs.phases import AuditPhase, M
+from specs.queries import bounds, is_outdated, statistics
+from specs.state import State
+from specs.tally import Tag, Tally
+
+MOST_SPARES = 5
+
+_NO_STATISTICS = Statistics()
+
+
+class Load:
+    """The figures that scaling and the diagnoses read, taken at one moment."""
+
+    def __init__(self, state: State, tally: Tally) -> None:
+        known = statistics(state)
+        counted = known or _NO_STATISTICS
+        self.minimum, self.maximum = bounds(state)
+        busy, suspects = tally.count(Tag.BUSY), tally.count(Tag.SUSPECT)
+        # Statistics that count no more running jobs than we have busy runners are not stale.
+        finished = min(tally.count(Tag.OFFSET), max(0, counted.running - busy))
+        not_started = max(0, counted.assigned - finished - busy)
+
+        self.waiting = max(0, counted.assigned - max(busy + finished, counted.running) - suspects)
+        self.uncounted = max(0, len(state.demand.waiting) - not_started) if known else 0
+        self.spares = min(self.uncounted, MOST_SPARES) if state.phase(M.SPARES) == AuditPhase.SPARING else 0
+        self.target = min(self.minimum + not_started + busy + self.spares, self.maximum)
+        if is_outdated(state):
+            self.target = 0
+
+        unemployed = tally.count(Tag.PENDING) + tally.count(Tag.IDLE)
+        capacity = unemployed + busy
+        self.free_slots = self.maximum - tally.count(Tag.SLOT)
+        self.shortfall = min(self.target - capacity - suspects, self.free_slots)
+
+        # Scaling down ignores the offset, which can briefly count a finished job twice.
+        tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum
+        self.surplus = min(capacity - min(tolerated, self.maximum), unemployed - tally.count(Tag.PROBE))

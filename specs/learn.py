@@ -1,0 +1,165 @@
+"""Applies a fact to the state. Nothing is decided here: a fact only changes what is known."""
+
+from events import commands as c
+from events import facts as f
+from events import results as r
+from events.failures import CREDENTIAL_CAUSES, Cause, Failure
+from events.jobs import JobUpdate, Stage
+from events.objects import Kind
+from specs import inventory
+from specs.phases import M
+from specs.state import WIDEST_LAUNCH_WINDOW, Demand, Runner, Session, State, Track
+
+MOST_TRACKED_JOBS = 10_000
+
+_RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
+# After these, the registration machine asks the service itself, until it gets an answer.
+_DOUBTFUL = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED}
+# A call that failed with one of these was refused before it could register anything.
+_NOTHING_REGISTERED = _DOUBTFUL | {Cause.NOT_STARTED}
+
+
+def learn(state: State, event: f.Event, touched: set[str]) -> None:
+    """Adds to `touched` the name of each runner that the fact concerns."""
+    match event:
+        case f.Observed(object=seen):
+            inventory.see(state, seen)
+            if seen.kind in _RUNNER_KINDS:
+                touched.add(seen.name)
+        case f.Outcome():
+            _outcome(state, event, touched)
+        case f.Vanished(ref=ref):
+            inventory.lose(state, ref)
+            touched.add(ref.name)
+        case f.MessageReceived():
+            _message(state, event, touched)
+        case f.Listed():
+            touched.update(inventory.reconcile_list(state, event.kind, event.version, event.uids))
+        case f.TemplateSeen():
+            inventory.store_template(state, event.digest, event.body)
+        case f.PictureComplete():
+            state.complete = True
+        case f.Configured():
+            state.settings, state.fingerprint = event.settings, event.fingerprint
+        case f.SessionOpened():
+            state.session = Session(event.scale_set_id, event.session_id, state.now)
+            demand = _demand(state, event.scale_set_id)
+            demand.statistics = event.statistics or demand.statistics
+        case f.SessionFailed():
+            session = _session(state, event.scale_set_id)
+            if not session.failure or Cause.SESSION_CONFLICT in {session.failure.cause} ^ {
+                event.failure.cause
+            }:
+                session.failing_since = state.now
+            session.failure = event.failure
+            state.registration.in_doubt |= event.failure.cause in _DOUBTFUL
+        case f.SessionRecovered():
+            _session(state, event.scale_set_id).failure = None
+        case f.SessionClosed():
+            _session(state, event.scale_set_id).id = ""
+
+
+def _session(state: State, scale_set_id: int) -> Session:
+    if not state.session or state.session.scale_set_id != scale_set_id:
+        state.session = Session(scale_set_id)
+    return state.session
+
+
+def _demand(state: State, scale_set_id: int) -> Demand:
+    if state.demand.scale_set_id != scale_set_id:
+        state.demand = Demand(scale_set_id)
+    return state.demand
+
+
+def _message(state: State, message: f.MessageReceived, touched: set[str]) -> None:
+    demand = _demand(state, message.scale_set_id)
+    demand.statistics = message.statistics or demand.statistics
+    demand.message_id = message.message_id
+    for update in message.jobs:
+        if update.stage == Stage.ASSIGNED and len(demand.waiting) < MOST_TRACKED_JOBS:
+            demand.waiting.setdefault(update.job.id, state.now)
+        elif update.stage in (Stage.STARTED, Stage.COMPLETED):
+            demand.waiting.pop(update.job.id, None)
+            # Before the lists are in, a message can name a runner that is yet to be seen.
+            if update.runner_name and (update.runner_name in state.runners or not state.complete):
+                _job_on_runner(inventory.runner_named(state, update.runner_name), update)
+                demand.last_start_at = state.now if update.stage == Stage.STARTED else demand.last_start_at
+                touched.add(update.runner_name)
+
+
+def _job_on_runner(runner: Runner, update: JobUpdate) -> None:
+    runner.job = runner.job or update.job
+    runner.runner_id = runner.runner_id or update.runner_id
+    runner.completed |= update.stage == Stage.COMPLETED
+
+
+def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
+    for seen in outcome.seen:
+        inventory.see(state, seen, direct=True)
+        touched.add(seen.name)
+    for ref in outcome.gone:
+        inventory.lose(state, ref)
+        touched.add(ref.name)
+    if outcome.call not in state.calls:
+        return
+    machine, subject = state.calls.pop(outcome.call)
+    track = state.tracks[machine][subject]
+    _answer(track, outcome, state.now)
+    request, failure = track.request, outcome.failure
+    if failure and isinstance(request, c.ServiceCall) and not isinstance(request, c.CheckAccess):
+        state.registration.in_doubt |= failure.cause in _DOUBTFUL
+    touched.add(subject)
+    if machine == M.RUNNER:
+        _runner_outcome(state, state.runners[subject], request, outcome.result, failure)
+    elif isinstance(outcome.result, r.ScaleSetFound) and isinstance(request, c.ServiceCall):
+        registration = state.registration
+        registration.found, registration.found_at_url = outcome.result, request.access.url
+        registration.confirmed_id, registration.in_doubt = outcome.result.id, False
+        registration.labels_tried = request.labels if isinstance(request, c.LabelScaleSet) else None
+    elif isinstance(outcome.result, r.RunnersChecked):
+        for name, standing in outcome.result.standings.items():
+            if name in state.runners:
+                _standing(state.runners[name], standing, state.now)
+                touched.add(name)
+    elif isinstance(request, c.RemoveListenerParts) and not failure:
+        state.listeners[subject].evicted = True
+
+
+def _answer(track: Track, outcome: f.Outcome, now: float) -> None:
+    failure = outcome.failure
+    if failure and (not track.failure or track.failure.cause != failure.cause):
+        track.failing_since = now
+    track.call, track.answered_at = "", now
+    track.result, track.failure, track.last_failure = outcome.result, failure, failure
+    track.failures = track.failures + 1 if failure else 0
+
+
+def _runner_outcome(
+    state: State, runner: Runner, request: c.AnyCall | None, result: r.Result | None, failure: Failure | None
+) -> None:
+    cause = failure.cause if failure else None
+    match request:
+        case c.RegisterRunner():
+            if isinstance(result, r.RunnerRegistered):
+                runner.runner_id = result.runner_id
+            runner.unregistered = not result and cause in _NOTHING_REGISTERED
+        case c.CreatePod() if not failure:
+            state.launch_window = min(state.launch_window + 1, WIDEST_LAUNCH_WINDOW)
+        case c.CreatePod() if failure and cause == Cause.QUOTA_EXCEEDED:
+            state.launch_window, runner.over_quota = 1, failure.message
+        case c.DeregisterRunner():
+            runner.unregistered = not failure
+            runner.held_busy |= cause == Cause.JOB_STILL_RUNNING
+            runner.outlived_by_registration = isinstance(result, r.RunnerDeregistered) and bool(
+                result.existed
+            )
+        case c.ReadLog() if isinstance(result, r.LogRead):
+            runner.log_tail = result.tail
+
+
+def _standing(runner: Runner, standing: r.Standing, now: float) -> None:
+    runner.standing, runner.checked_at = standing, now
+    if standing in (r.Standing.BUSY, r.Standing.IDLE):
+        runner.held_busy = standing == r.Standing.BUSY
+    # The service removes a runner's registration when its job ends.
+    runner.completed |= standing == r.Standing.GONE and bool(runner.job or runner.held_busy)

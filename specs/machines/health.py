@@ -1,0 +1,139 @@
+"""When runners fail alike, the set backs off as a whole, and one probe finds out when they work again."""
+
+from events.notes import ClearFailures, Hurdle, PlanRunners, Purpose
+from specs import queries as q
+from specs.machines.common import Effects
+from specs.machines.scaling import can_build_runners, new_names, trial_length
+from specs.phases import HealthPhase as P
+from specs.phases import M
+from specs.reasons import Reason
+from specs.tally import Tag
+from specs.views import View, present
+from statemachine import Machine, Phase, after, at, go, stay
+
+FAILURES_TO_BACK_OFF = 3
+# A probe of GitHub costs one call, so it starts sooner and stays more frequent than one that makes a pod.
+SERVICE_PAUSES_S = (2.0, 10.0)
+FIRST_POD_PAUSE_S = 5.0
+
+
+def is_outdated(v: View) -> bool:
+    return q.is_outdated(v.state)
+
+
+def has_failures(v: View) -> bool:
+    return v.state.streak is not None
+
+
+def runners_keep_failing(v: View) -> bool:
+    streak = v.state.streak
+    return streak is not None and (streak.conclusive or streak.count >= FAILURES_TO_BACK_OFF)
+
+
+def runner_spec_changed(v: View) -> bool:
+    return v.state.streak is not None and v.state.streak.design != q.runner_design(v.state)
+
+
+def probe_is_out(v: View) -> bool:
+    return v.tally.count(Tag.PROBE) > 0
+
+
+def can_probe(v: View) -> bool:
+    return v.load.free_slots > 0 and can_build_runners(v)
+
+
+def has_runners(v: View) -> bool:
+    return bool(v.state.runners)
+
+
+def canary_time(v: View) -> float | None:
+    interval = v.deadlines.canary_interval
+    return v.state.last_runner_at + interval if interval else None
+
+
+def probe_time(v: View) -> float | None:
+    streak, deadlines = present(v.state.streak), v.deadlines
+    stale = streak.canary or streak.last_at - streak.since > deadlines.outdated_probe_delay
+    if stale and v.load.shortfall <= 0:
+        pause = outdated_probe_interval(v) if streak.probes else outdated_probe_delay(v)
+        return None if pause is None else streak.last_at + pause
+    asks_github = streak.last.hurdle == Hurdle.LAUNCH and streak.last.reason != Reason.PODS_REFUSED
+    first, longest = SERVICE_PAUSES_S if asks_github else (FIRST_POD_PAUSE_S, deadlines.failure_backoff)
+    pause = min(first * 2.0 ** min(streak.probes, 10), longest, deadlines.failure_backoff)
+    return streak.last_at + max(pause, streak.last.retry_after_s)
+
+
+def outdated_probe_delay(v: View) -> float | None:
+    return min(v.deadlines.outdated_probe_delay, v.deadlines.outdated_probe_interval) or None
+
+
+def outdated_probe_interval(v: View) -> float | None:
+    return v.deadlines.outdated_probe_interval or None
+
+
+def clear_failures(v: View) -> Effects:
+    yield ClearFailures()
+
+
+def launch_probe(v: View) -> Effects:
+    long_trial = is_outdated(v) or present(v.state.streak).canary
+    yield PlanRunners(
+        new_names(v, 1), Purpose.PROBE, v.deadlines.probe_uptime if long_trial else trial_length(v)
+    )
+
+
+def launch_canary(v: View) -> Effects:
+    yield PlanRunners(new_names(v, 1), Purpose.CANARY, v.deadlines.probe_uptime)
+
+
+_WHILE_FAILING = (
+    go(P.PARKED, when=is_outdated),
+    go(P.HEALTHY, unless=has_failures),
+    go(P.HEALTHY, when=runner_spec_changed, do=clear_failures),
+)
+_RECOVER = go(P.HEALTHY, unless=is_outdated, do=clear_failures)
+
+HEALTH = Machine[View](
+    M.HEALTH,
+    "Stops launching runners that cannot work, and probes until they can.",
+    Phase(
+        P.HEALTHY,
+        "Runners are launched as demand asks.",
+        go(P.PARKED, when=is_outdated),
+        stay(when=runner_spec_changed, do=clear_failures),
+        go(P.BACKING_OFF, when=runners_keep_failing),
+        at(canary_time, when=can_probe, unless=has_runners, do=launch_canary),
+    ),
+    Phase(
+        P.BACKING_OFF,
+        "Runners keep failing, so none is launched; Ready gives the last failure.",
+        *_WHILE_FAILING,
+        at(probe_time, go=P.PROBING, when=can_probe, do=launch_probe),
+    ),
+    Phase(
+        P.PROBING,
+        "One runner shows whether the cause has gone.",
+        *_WHILE_FAILING,
+        go(P.BACKING_OFF, unless=probe_is_out),
+        waits_for="the probe, which has the deadlines of any runner",
+    ),
+    Phase(
+        P.PARKED,
+        "GitHub refused a runner as too old; Ready says RunnerOutdated.",
+        _RECOVER,
+        after(outdated_probe_delay, go=P.PARKED_PROBING, when=can_probe, do=launch_probe),
+    ),
+    Phase(
+        P.PARKED_PROBING,
+        "One runner shows whether GitHub accepts this version again.",
+        _RECOVER,
+        go(P.STILL_PARKED, unless=probe_is_out),
+        waits_for="the probe, which has the deadlines of any runner",
+    ),
+    Phase(
+        P.STILL_PARKED,
+        "The last probe did not end the refusal.",
+        _RECOVER,
+        after(outdated_probe_interval, go=P.PARKED_PROBING, when=can_probe, do=launch_probe),
+    ),
+)

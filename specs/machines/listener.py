@@ -1,0 +1,131 @@
+"""The life of an AutoscalingListener, the object that records a message session."""
+
+from events import commands as c
+from specs import bodies, metadata
+from specs import queries as q
+from specs.machines import children
+from specs.machines.children import VANISHED, deletion_requested, exists, forget, lacks_finalizer
+from specs.machines.common import Effects, awaiting_answer, retry_time, set_is_deleted, succeeded
+from specs.phases import ChildPhase as P
+from specs.phases import M, SessionPhase
+from specs.views import ListenerView, present
+from specs.wanted import has_drifted, needs_replacing
+from statemachine import Machine, Phase, at, go
+
+
+def is_still_needed(v: ListenerView) -> bool:
+    return _has_the_current_name(v) and (v.plan.may_listen or v.plan.parked)
+
+
+def is_unwanted(v: ListenerView) -> bool:
+    state, wanted = v.state, v.plan.listener
+    if not state.set or (state.set.deleting and q.is_claimed(state)) or q.url_is_changing(state):
+        return True
+    if not wanted:
+        return False
+    if _has_the_current_name(v):
+        return needs_replacing(v.object, wanted)
+    # A parked set must never be left without its stopped listener.
+    return (
+        any(each.name == wanted.name for each in q.live_listeners(state))
+        if v.plan.parked
+        else v.plan.may_listen
+    )
+
+
+def needs_update(v: ListenerView) -> bool:
+    if v.object.stopped != _should_be_stopped(v):
+        return True
+    return _has_the_current_name(v) and has_drifted(v.object, present(v.plan.listener))
+
+
+def has_pod_of_arc(v: ListenerView) -> bool:
+    return v.object.spec.image != "" and not v.record.evicted
+
+
+def set_is_active(v: ListenerView) -> bool:
+    return q.is_active(v.state)
+
+
+def session_is_its_own(v: ListenerView) -> bool:
+    """A set that is being deleted keeps the session itself, to hear of jobs that start meanwhile."""
+    closed = v.state.phase(M.SESSION) == SessionPhase.CLOSED
+    return not (closed or set_is_deleted(v) or q.live_listeners(v.state))
+
+
+def create(v: ListenerView) -> Effects:
+    yield c.Create(bodies.listener_body(v.state, present(v.plan.listener), stopped=v.plan.parked))
+
+
+def update(v: ListenerView) -> Effects:
+    has, stopped = v.object, _should_be_stopped(v)
+    # Stopped is written every time, since our view of the phase may be old.
+    phase = {"phase": "Stopped" if stopped else "Running"} if stopped or has.stopped else {}
+    if not _has_the_current_name(v):
+        yield c.Update(has.ref, spec=phase)
+        return
+    wanted = present(v.plan.listener)
+    spec = bodies.listener_spec(v.state, wanted.spec) if has.spec != wanted.spec else {}
+    yield c.Update(has.ref, *metadata.changes(has.meta, wanted.meta), {**spec, **phase})
+
+
+def remove_parts_of_arc(v: ListenerView) -> Effects:
+    yield c.RemoveListenerParts(v.object.ref, v.state.namespace)
+
+
+def _has_the_current_name(v: ListenerView) -> bool:
+    return v.plan.listener is not None and v.plan.listener.name == v.subject
+
+
+def _should_be_stopped(v: ListenerView) -> bool:
+    return v.plan.parked or (v.object.stopped and not (v.plan.may_listen and _has_the_current_name(v)))
+
+
+LISTENER = Machine[ListenerView](
+    M.LISTENER,
+    "Keeps a listener as its scale set's spec says, and closes its session before it goes.",
+    Phase(
+        P.NEW,
+        "It was just planned, or just found.",
+        go(P.ACTIVE, when=exists),
+        go(P.CREATING, when=is_still_needed),
+        go(P.GONE, do=forget),
+    ),
+    Phase(
+        P.CREATING,
+        "The object is created.",
+        go(P.ACTIVE, when=exists),
+        go(P.GONE, when=succeeded, do=forget),
+        go(P.GONE, unless=is_still_needed, do=forget),
+        at(retry_time, go=P.CREATING),
+        call=create,
+    ),
+    Phase(
+        P.ACTIVE,
+        "It exists, running or stopped, and nothing about it is to be changed.",
+        VANISHED,
+        go(P.EVICTING, when=(has_pod_of_arc, deletion_requested)),
+        go(P.DRAINING, when=deletion_requested),
+        go(P.EVICTING, when=(has_pod_of_arc, set_is_active)),
+        go(P.DELETING, when=is_unwanted),
+        go(P.CLAIMING, when=(set_is_active, lacks_finalizer)),
+        go(P.UPDATING, when=(set_is_active, needs_update)),
+        waits_for="an edit or a deletion",
+    ),
+    children.amending(
+        P.EVICTING, "The pod that ARC ran for it is deleted, with its parts.", remove_parts_of_arc
+    ),
+    children.CLAIMING,
+    children.amending(P.UPDATING, "It is patched in place, stopped or started.", update),
+    children.DELETING,
+    Phase(
+        P.DRAINING,
+        "Its session is being closed, so that two never take jobs at once.",
+        VANISHED,
+        go(P.RELEASING, unless=session_is_its_own),
+        waits_for="the session to close, which has a deadline of its own",
+    ),
+    *children.DEPARTURE,
+    awaiting=awaiting_answer,
+    deletion=(deletion_requested,),
+)

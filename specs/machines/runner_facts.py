@@ -1,0 +1,201 @@
+"""The guards and deadlines of a runner's machines."""
+
+from events.failures import Cause
+from specs.machines.common import cause, credentials_given_up
+from specs.machines.scaling import can_build_runners
+from specs.phases import M, RunnerPhase
+from specs.pods import UNSCHEDULABLE
+from specs.queries import bounds, settings_of
+from specs.tally import Tag, is_current, is_wanted
+from specs.views import RunnerView
+
+POD_LOST = "PodLost"
+POD_DELETED = "PodDeleted"
+ABANDONED = "Abandoned"
+TOO_OLD_EXIT_CODE = 7
+
+QUOTA_RETRY_S = 5.0
+QUOTA_LAG_S = 0.5
+MESSAGE_GRACE_S = 1.0
+TERMINATION_SLACK_S = 30.0
+UNWATCHED_LOOK_S = 120.0
+FENCE_SLACK_S = 0.5
+
+_UNCLEAR = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME, Cause.ALREADY_EXISTS)
+
+
+def was_planned(v: RunnerView) -> bool:
+    return v.runner.planned
+
+
+def object_exists(v: RunnerView) -> bool:
+    return v.runner.object is not None and not v.runner.object_gone
+
+
+def is_unwanted(v: RunnerView) -> bool:
+    """Deleted, dismissed, of an earlier revision, or on a pod that is terminating."""
+    return not is_wanted(v.runner, v.context) or (v.pod is not None and v.pod.deleting)
+
+
+def is_of_current_revision(v: RunnerView) -> bool:
+    return is_current(v.runner, v.context)
+
+
+def may_have_a_pod(v: RunnerView) -> bool:
+    return not is_unwanted(v) and can_build_runners(v) and v.tally.count(Tag.POD) < bounds(v.state)[1]
+
+
+def once_had_a_pod(v: RunnerView) -> bool:
+    published = v.runner.object.status.get("phase") if v.runner.object else None
+    return v.runner.pod is not None or v.runner.job is not None or published not in (None, "Pending")
+
+
+def outcome_is_unclear(v: RunnerView) -> bool:
+    return cause(v) in _UNCLEAR
+
+
+def quota_is_full(v: RunnerView) -> bool:
+    return cause(v) == Cause.QUOTA_EXCEEDED
+
+
+def another_waits_for_quota(v: RunnerView) -> bool:
+    return any(name != v.subject for name in v.tally.members(Tag.QUOTA))
+
+
+def pod_exists(v: RunnerView) -> bool:
+    return v.pod is not None
+
+
+def pod_is_up(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.up
+
+
+def pod_has_ended(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.exit is not None
+
+
+def pod_is_unwatched(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.unwatched
+
+
+def pod_is_unschedulable(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.obstacle is not None and v.pod.obstacle.reason == UNSCHEDULABLE
+
+
+def pod_is_blocked(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.obstacle is not None and not pod_is_unschedulable(v)
+
+
+def has_a_job(v: RunnerView) -> bool:
+    return v.runner.job is not None or v.runner.held_busy
+
+
+def job_is_known(v: RunnerView) -> bool:
+    return v.runner.job is not None
+
+
+def job_completed(v: RunnerView) -> bool:
+    return v.runner.completed
+
+
+def took_a_job(v: RunnerView) -> bool:
+    return cause(v) == Cause.JOB_STILL_RUNNING or (job_is_known(v) and not job_completed(v))
+
+
+def has_ended(v: RunnerView) -> bool:
+    return v.runner.ending is not None
+
+
+def exited_with_0(v: RunnerView) -> bool:
+    return v.runner.ending is not None and v.runner.ending.code == 0
+
+
+def may_be_a_dud(v: RunnerView) -> bool:
+    """`run.sh` exits 0 after most fatal errors too, so that code alone does not show that a job ran."""
+    return exited_with_0(v) and not job_is_known(v) and not was_removed_from_outside(v)
+
+
+def refused_as_too_old(v: RunnerView) -> bool:
+    ending = v.runner.ending
+    return ending is not None and (ending.container, ending.code) == ("runner", TOO_OLD_EXIT_CODE)
+
+
+def was_removed_from_outside(v: RunnerView) -> bool:
+    """A drained node says nothing about whether new runners work."""
+    ending, runner = v.runner.ending, v.runner
+    if not ending:
+        return False
+    had_proven_itself = runner.up_at > 0 and runner.ended_at - runner.up_at >= v.deadlines.probe_uptime
+    stopped_by_node = ending.reason in ("Evicted", "Preempting", "Shutdown", "Terminated", "NodeShutdown")
+    return ending.reason in (POD_LOST, POD_DELETED, ABANDONED) or (stopped_by_node and had_proven_itself)
+
+
+def needs_no_deregistration(v: RunnerView) -> bool:
+    """GitHub removes the registration of a runner that finished its job."""
+    runner = v.runner
+    abandoned = runner.ending is not None and runner.ending.reason == ABANDONED
+    return runner.unregistered or abandoned or (runner.completed and exited_with_0(v))
+
+
+def rights_are_gone(v: RunnerView) -> bool:
+    return cause(v) == Cause.FORBIDDEN
+
+
+def removal_is_over(v: RunnerView) -> bool:
+    return cause(v) is None or rights_are_gone(v)
+
+
+def set_is_leaving(v: RunnerView) -> bool:
+    return v.context.leaving
+
+
+def is_cleaned_up(v: RunnerView) -> bool:
+    return v.state.phase(M.RUNNER, v.subject) == RunnerPhase.GONE
+
+
+def start_timeout(v: RunnerView) -> float:
+    return v.runner.first_seen + v.deadlines.start_timeout
+
+
+def stuck_pod_delay(v: RunnerView) -> float:
+    return v.runner.blocked_since + v.deadlines.stuck_pod_delay
+
+
+def trial_end(v: RunnerView) -> float | None:
+    return v.runner.up_at + v.runner.trial_s if v.runner.trial_s else None
+
+
+def exit_grace(v: RunnerView) -> float:
+    return v.deadlines.exit_grace
+
+
+def termination_overdue(v: RunnerView) -> float | None:
+    return v.runner.pod_deleted_at + v.pod.grace_s + TERMINATION_SLACK_S if v.pod and v.pod.deleting else None
+
+
+def unwatched_interval(v: RunnerView) -> float:
+    return UNWATCHED_LOOK_S
+
+
+def pod_create_timeout(v: RunnerView) -> float:
+    """By then the API server has given up on any request that was sent before our claim to it ended."""
+    return settings_of(v.state).pod_create_timeout + FENCE_SLACK_S
+
+
+def quota_retry_time(v: RunnerView) -> float:
+    """The quota's usage follows a pod's end with a short delay."""
+    room_at = v.state.room_freed_at + QUOTA_LAG_S
+    return min(v.since + QUOTA_RETRY_S, room_at) if room_at > v.since else v.since + QUOTA_RETRY_S
+
+
+def message_grace(v: RunnerView) -> float:
+    return MESSAGE_GRACE_S
+
+
+def teardown_grace(v: RunnerView) -> float | None:
+    given_up = credentials_given_up(v)
+    return None if given_up is None else max(given_up, v.since + v.deadlines.teardown_grace)
+
+
+def deregister_timeout(v: RunnerView) -> float:
+    return v.deadlines.deregister_timeout

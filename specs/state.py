@@ -1,0 +1,171 @@
+"""All that is known of one scale set. A checkpoint is this state, so fields are only ever added."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from events.access import Access
+from events.commands import AnyCall, HoldSession
+from events.failures import Failure
+from events.jobs import Job, Statistics
+from events.notes import Blueprint, Purpose, RecordFailure
+from events.objects import Exit, ListenerObject, PodObject, RunnerObject, RunnerSetObject, SetObject
+from events.results import Result, ScaleSetFound, Standing
+from events.settings import Settings
+
+FIRST_LAUNCH_WINDOW = 8
+WIDEST_LAUNCH_WINDOW = 64
+
+
+class Track(Struct, omit_defaults=True):
+    """Where one machine stands for one subject, and what became of its last call."""
+
+    phase: str
+    since: float
+    call: str = ""  # unanswered
+    request: AnyCall | None = None
+    result: Result | None = None
+    answered_at: float = 0.0
+    failure: Failure | None = None  # of this phase's call
+    last_failure: Failure | None = None  # of the last call, which a retry through another phase keeps
+    failures: int = 0  # calls of one kind that failed in a row
+    failing_since: float = 0.0
+
+
+class Listener(Struct, omit_defaults=True):
+    name: str
+    first_seen: float
+    object: ListenerObject | None = None
+    vanished: bool = False
+    evicted: bool = False  # ARC's pod for it has been deleted
+
+
+class RunnerSet(Struct, omit_defaults=True):
+    name: str
+    first_seen: float
+    object: RunnerSetObject | None = None
+    vanished: bool = False
+    refused_revision: int | None = None
+    refusal_words: str = ""
+    vindicated_revision: int | None = None  # a probe of this revision stayed up
+
+
+class Runner(Struct, omit_defaults=True):
+    name: str
+    first_seen: float
+    planned: bool = False  # in this epoch; any other runner is adopted
+    purpose: Purpose = Purpose.DEMAND
+    trial_s: float = 0.0
+    owner_uid: str = ""
+    revision: int = 0
+    url: str = ""
+    scale_set_id: int = 0
+    object: RunnerObject | None = None
+    object_gone: bool = False
+    pod: PodObject | None = None  # as last seen
+    pod_gone: bool = False
+    pod_deleted_at: float = 0.0
+    blocked_since: float = 0.0
+    over_quota: str = ""  # the API server's words
+    up_at: float = 0.0
+    runner_id: int = 0
+    unregistered: bool = False  # known to have no registration
+    outlived_by_registration: bool = False
+    job: Job | None = None
+    completed: bool = False
+    held_busy: bool = False  # the service says it has a job that no message has named
+    standing: Standing | None = None
+    checked_at: float = 0.0
+    dismissed: str = ""
+    ending: Exit | None = None
+    ended_at: float = 0.0
+    node: str = ""
+    log_tail: str = ""
+
+
+class Session(Struct, omit_defaults=True):
+    scale_set_id: int
+    id: str = ""  # empty while it is not open
+    opened_at: float = 0.0
+    failure: Failure | None = None
+    failing_since: float = 0.0
+
+
+class Demand(Struct, omit_defaults=True):
+    scale_set_id: int = 0
+    statistics: Statistics | None = None
+    message_id: int = 0
+    waiting: dict[str, float] = {}  # assigned jobs that have not started, oldest first
+    last_start_at: float = 0.0
+
+
+class Streak(Struct, omit_defaults=True):
+    """Failures of runners built alike, with no success among them."""
+
+    design: str
+    since: float
+    first_planned: float
+    last: RecordFailure
+    last_at: float
+    count: int = 0
+    probes: int = 0
+    conclusive: bool = False
+    canary: bool = False
+
+
+class Registration(Struct, omit_defaults=True):
+    found: ScaleSetFound | None = None
+    found_at_url: str = ""
+    labels_tried: tuple[str, ...] | None = None
+    confirmed_id: int = 0  # since the last listener came or went
+    in_doubt: bool = False
+
+
+class State(Struct, omit_defaults=True):
+    namespace: str
+    name: str
+    epoch: str = ""
+    epoch_at: float = 0.0
+    position: int = 0
+    decided_position: int = 0
+    now: float = 0.0
+    complete: bool = False
+    settings: Settings | None = None
+    fingerprint: str = ""
+    calls_made: int = 0
+    names_made: int = 0
+
+    set: SetObject | None = None
+    set_seen_at: float = 0.0
+    accepted: Blueprint | None = None
+    accepted_at: float = 0.0
+    known_access: dict[str, Access] = {}  # by URL, to release a registration after the URL changed
+    registration: Registration = field(default_factory=Registration)
+    listeners: dict[str, Listener] = {}
+    runner_sets: dict[str, RunnerSet] = {}
+    runners: dict[str, Runner] = {}
+    templates: dict[str, dict[str, Any]] = {}
+
+    order: HoldSession | None = None
+    session: Session | None = None
+    demand: Demand = field(default_factory=Demand)
+    streak: Streak | None = None
+    launch_window: int = FIRST_LAUNCH_WINDOW
+    last_runner_at: float = 0.0
+    room_freed_at: float = 0.0
+
+    tracks: dict[str, dict[str, Track]] = {}  # by machine, then by subject
+    calls: dict[str, tuple[str, str]] = {}  # who awaits each
+    tombstones: dict[str, float] = {}  # by UID, oldest first
+    listed: dict[str, int] = {}  # each kind's newest list
+
+    def track(self, machine: str, subject: str | None = None) -> Track | None:
+        return self.tracks.get(machine, _NO_TRACKS).get(subject or self.name)
+
+    def phase(self, machine: str, subject: str | None = None) -> str:
+        """Empty for a machine that has not moved yet."""
+        track = self.track(machine, subject)
+        return track.phase if track else ""
+
+
+_NO_TRACKS: dict[str, Track] = {}
