@@ -1,0 +1,1 @@
+"""Logs as files: cutting and masking them, folding them again, and telling what they hold."""

@@ -1,0 +1,64 @@
+"""What a timeline is made of. A moment only points at the log's data; words are found when it is shown."""
+
+from msgspec import Struct
+
+from events.facts import Entry, Step
+from events.jobs import Job, JobUpdate
+from events.objects import AnyObject
+
+
+class Life(Struct, eq=False):
+    """What is known so far of one runner. Its moments share it."""
+
+    name: str
+    job: Job | None = None
+    troubled: bool = False
+    over: bool = False
+
+
+class Moment(Struct, eq=False):
+    at: float
+    position: int
+    resource: str  # a kind, or a machine
+    name: str
+    life: Life | None
+
+
+class Transition(Moment, eq=False):
+    step: Step
+    cause: Entry | None  # the last fact that bore on it; none where only time had passed
+    outcome: Entry | None = None  # filled in when the log gets there
+
+
+class Answer(Moment, eq=False):
+    """The outcome of a call."""
+
+    entry: Entry
+    asked: Transition | None  # none if the call is older than the log
+
+
+class Change(Moment, eq=False):
+    """An object came, went, or began to look different."""
+
+    entry: Entry
+    source: str
+    target: str
+    object: AnyObject
+
+
+class JobNews(Moment, eq=False):
+    entry: Entry
+    update: JobUpdate
+
+
+class Fact(Moment, eq=False):
+    """Anything else that the log says of the set as a whole."""
+
+    entry: Entry
+
+
+class ReadyChange(Moment, eq=False):
+    source: str
+    reason: str
+    message: str
+    ok: bool

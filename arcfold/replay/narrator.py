@@ -1,0 +1,207 @@
+"""Turns the entries of a log into moments, keeping only what concerns live resources."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from arcfold.replay.looks import GONE, look, looks_bad
+from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
+from arcfold.replay.walk import Log
+from events import facts as f
+from events.commands import RecordEvent, WriteStatus
+from events.notes import RecordFailure, RecordRefusal
+from events.objects import AnyObject, Kind
+from specs.inventory import MACHINES_OF, objects_of
+from specs.phases import M, RunnerPhase, VerdictPhase
+from specs.state import State
+from specs.statuses import Status, ready_condition
+
+JOB = "Job"
+TROUBLED_PHASES = frozenset(
+    {
+        *(RunnerPhase.WAITING_FOR_QUOTA, RunnerPhase.IN_DOUBT, RunnerPhase.UNSCHEDULABLE, RunnerPhase.STUCK),
+        *(VerdictPhase.CRASHED, VerdictPhase.JOB_LOST),
+    }
+)
+
+_RUNNER_MACHINES = frozenset(MACHINES_OF[Kind.RUNNER])
+_RUNNER_KINDS = frozenset({Kind.RUNNER, Kind.POD})
+_ALARMS = frozenset({RecordFailure, RecordRefusal})
+_UNTOLD = (f.TemplateSeen, f.Listed)
+
+
+class Narrator:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.ready: ReadyChange | None = None  # the last
+        self._lives: dict[str, Life] = {}
+        self._asked: dict[str, Transition] = {}
+        self._last_fact: f.Entry | None = None  # since the last decision
+        self._facts: dict[str, f.Entry] = {}  # the same, by the name that they concern
+        self._told: list[Moment] = []
+
+    def moments(self, until: float = math.inf) -> Iterator[Moment]:
+        for entry in self.log.entries(until):
+            yield from self.tell(entry)
+
+    def tell(self, entry: f.Entry) -> list[Moment]:
+        """Applies the entry to the log's fold."""
+        self._told = []
+        event = entry.event
+        try:
+            if isinstance(event, f.Decision):
+                self._decision(entry, event)
+                return self._told
+            self._last_fact = entry
+            if isinstance(event, f.Observed):
+                self._objects(entry, ((event.object.kind, event.object.name),))
+            elif isinstance(event, f.Outcome):
+                self._outcome(entry, event)
+            elif isinstance(event, f.Vanished):
+                self._objects(entry, ((event.ref.kind, event.ref.name),))
+            elif isinstance(event, f.Listed):
+                known = objects_of(self.log.fold.state, event.kind)
+                self._objects(entry, [(each.kind, each.name) for each in known])
+            else:
+                self._fact(entry)
+        except (TypeError, AttributeError) as error:  # statuses are not typed
+            raise self.log.misfit(error) from None
+        return self._told
+
+    def _life(self, name: str) -> Life:
+        life = self._lives.get(name)
+        if life is None:
+            life = self._lives[name] = Life(name)
+        return life
+
+    def _settle(self, life: Life) -> None:
+        runner = self.log.fold.state.runners.get(life.name)
+        if runner is None:
+            life.over = True
+            self._lives.pop(life.name, None)
+            self._facts.pop(life.name, None)
+        elif runner.job:
+            life.job = runner.job
+
+    def _decision(self, entry: f.Entry, decision: f.Decision) -> None:
+        self.log.apply(entry)
+        state = self.log.fold.state
+        lives = []
+        for step in decision.steps:
+            life = self._life(step.subject) if step.machine in _RUNNER_MACHINES else None
+            cause = self._facts.get(step.subject, self._last_fact) if life else self._last_fact
+            moment = Transition(decision.at, entry.position, step.machine, step.subject, life, step, cause)
+            self._told.append(moment)
+            if step.call:
+                self._asked[step.call] = moment
+            if life:
+                lives.append(life)
+                life.troubled = life.troubled or is_alarming(step)
+            elif step.machine == M.SET_STATUS:
+                for effect in step.effects:
+                    if isinstance(effect, WriteStatus):
+                        self._note_ready(decision.at, entry.position, effect.status)
+        for life in lives:
+            self._settle(life)
+        self._last_fact = None
+        self._facts.clear()
+        # The answer to a call of something that has since been forgotten may never come.
+        if len(self._asked) > 1000 + 2 * len(state.calls):
+            self._asked = {call: asked for call, asked in self._asked.items() if call in state.calls}
+
+    def _note_ready(self, at: float, position: int, status: Status) -> None:
+        condition = ready_condition(status)
+        before, reason = self.ready.reason if self.ready else "", str(condition.get("reason", ""))
+        if reason and reason != before:
+            message, ok = str(condition.get("message", "")), condition.get("status") == "True"
+            name = self.log.header.name
+            self.ready = ReadyChange(at, position, Kind.SET, name, None, before, reason, message, ok)
+            self._told.append(self.ready)
+
+    def _outcome(self, entry: f.Entry, outcome: f.Outcome) -> None:
+        asked = self._asked.pop(outcome.call, None)
+        if asked:
+            asked.outcome = entry
+            machine, name, life = asked.resource, asked.name, asked.life
+        else:
+            machine, name = self.log.fold.state.calls.get(outcome.call, (Kind.SET, self.log.header.name))
+            life = self._life(name) if machine in _RUNNER_MACHINES else None
+        self._told.append(Answer(entry.at, entry.position, machine, name, life, entry, asked))
+        if life and not life.over:
+            self._facts[name] = entry
+            life.troubled = life.troubled or is_trouble(outcome)
+        if outcome.seen or outcome.gone:
+            named = [(each.kind.value, each.name) for each in outcome.seen]
+            self._objects(entry, named + [(each.kind, each.name) for each in outcome.gone])
+        else:
+            self.log.apply(entry)
+
+    def _objects(self, entry: f.Entry, named: Iterable[tuple[str, str]]) -> None:
+        """Compares the state, not the events, since those repeat and lag."""
+        state = self.log.fold.state
+        before = [(kind, name, _known(state, kind, name)) for kind, name in named]
+        self.log.apply(entry)
+        for kind, name, old in before:
+            new = _known(state, kind, name)
+            latest = new or old
+            if new is old or latest is None:
+                continue
+            life = self._life(name) if kind in _RUNNER_KINDS else None
+            source, target = look(old) if old else "", look(new) if new else GONE
+            if source != target:
+                self._told.append(
+                    Change(entry.at, entry.position, kind, name, life, entry, source, target, latest)
+                )
+            if life:
+                self._facts[name] = entry
+                life.troubled = life.troubled or looks_bad(latest)
+                self._settle(life)
+
+    def _fact(self, entry: f.Entry) -> None:
+        event, log = entry.event, self.log
+        log.apply(entry)
+        state = log.fold.state
+        if isinstance(event, f.MessageReceived) and event.jobs:
+            for update in event.jobs:
+                life = self._life(update.runner_name) if update.runner_name in state.runners else None
+                if life:
+                    self._facts[life.name], life.job = entry, life.job or update.job
+                self._told.append(JobNews(entry.at, entry.position, JOB, update.job.id, life, entry, update))
+        elif not isinstance(event, _UNTOLD):
+            self._told.append(Fact(entry.at, entry.position, Kind.SET, state.name, None, entry))
+        if isinstance(event, f.Checkpoint) and state.set:
+            self._note_ready(entry.at, entry.position, state.set.status)
+        elif isinstance(event, f.PictureComplete):
+            # A runner that went between two epochs is never mentioned again.
+            for life in list(self._lives.values()):
+                self._settle(life)
+
+
+def is_alarming(step: f.Step) -> bool:
+    if step.target in TROUBLED_PHASES:
+        return True
+    for effect in step.effects:
+        if type(effect) in _ALARMS or (isinstance(effect, RecordEvent) and effect.warning):
+            return True
+    return False
+
+
+def is_trouble(outcome: f.Outcome) -> bool:
+    """Writing to something that has just gone or changed, and asking for a busy runner, are routine."""
+    return outcome.failure is not None and outcome.failure.cause not in _ROUTINE_CAUSES
+
+
+_ROUTINE_CAUSES = frozenset({"not_found", "conflict", "job_still_running"})
+
+
+def _known(state: State, kind: str, name: str) -> AnyObject | None:
+    if kind in _RUNNER_KINDS:
+        runner = state.runners.get(name)
+        if not runner:
+            return None
+        if kind == Kind.POD:
+            return None if runner.pod_gone else runner.pod
+        return None if runner.object_gone else runner.object
+    if kind == Kind.SET:
+        return state.set
+    record = (state.listeners if kind == Kind.LISTENER else state.runner_sets).get(name)
+    return record.object if record and not record.vanished else None

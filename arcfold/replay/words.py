@@ -1,0 +1,173 @@
+"""Puts moments in words. What strangers wrote comes out as one line, with no control characters."""
+
+from typing import NamedTuple
+
+from arcfold.replay.moments import Answer, Change, Fact, JobNews, Moment, ReadyChange, Transition
+from events import commands as c
+from events import facts as f
+from events import notes as n
+from events import results as r
+from events.jobs import Job, Statistics
+from events.objects import AnyObject, Exit, PodObject
+from events.scrub import printable
+from events.settings import format_duration
+
+_LONGEST_TEXT = 600
+_NAMES_SHOWN = 3
+
+
+class Words(NamedTuple):
+    what: str  # such as "Starting -> Idle"
+    why: str = ""  # the guard
+    details: tuple[str, ...] = ()  # commands with their outcomes, or evidence
+
+    def __str__(self) -> str:
+        why = f" [{self.why}]" if self.why else ""
+        return self.what + why + (f": {'; '.join(self.details)}" if self.details else "")
+
+
+def one_line(text: str) -> str:
+    if not text.isprintable():
+        text = " ".join(printable(text).split())
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+
+
+def describe(moment: Moment) -> Words:
+    what, why, details = _describe(moment)
+    return Words(one_line(what), one_line(why), tuple(one_line(each) for each in details if each))
+
+
+def some(names: tuple[str, ...] | list[str], count: int | None = None) -> str:
+    more = (len(names) if count is None else count) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def of_job(job: Job) -> str:
+    return " in ".join(filter(None, (job.name and f'"{job.name}"', job.repository)))
+
+
+def _describe(moment: Moment) -> Words:
+    match moment:
+        case Transition(step=step):
+            effects = (_effect(each) + _answer(each, moment) for each in step.effects)
+            return Words(f"{step.source} -> {step.target}", step.guard, tuple(effects))
+        case Answer(entry=f.Entry(event=f.Outcome() as outcome)):
+            effects = (each for each in (moment.asked.step.effects if moment.asked else ()))
+            call = next((type(each).__name__ for each in effects if isinstance(each, c.Call)), "a call")
+            return Words(f"{call} was answered", "", (_outcome(outcome),))
+        case Change():
+            what = f"seen {moment.source} -> {moment.target}" if moment.source else f"seen {moment.target}"
+            return Words(what, "", (_evidence(moment.object),) if moment.target != "gone" else ())
+        case JobNews(update=update):
+            where = f" on {update.runner_name}" if update.runner_name else ""
+            what = update.stage.removeprefix("Job").lower() + where
+            return Words(what, "", (of_job(update.job), update.result))
+        case ReadyChange():
+            what = f"{moment.source} -> {moment.reason}" if moment.source else moment.reason
+            return Words(f"Ready={moment.ok} {what}", "", (moment.message,))
+        case Fact():
+            return _fact(moment.entry.event)
+    raise AssertionError(moment)
+
+
+def _fact(event: f.Event) -> Words:
+    match event:
+        case f.EpochBegan():
+            return Words("a new epoch began", "", (event.why,))
+        case f.Checkpoint():
+            return Words("the log begins, from a checkpoint")
+        case f.Configured():
+            return Words(f"configured by arcfold {event.settings.version}".strip())
+        case f.PictureComplete():
+            return Words("every kind has been listed")
+        case f.SessionOpened():
+            return Words(f"session opened on scale set {event.scale_set_id}", "", _figures(event.statistics))
+        case f.MessageReceived():
+            return Words(f"message {event.message_id}", "", _figures(event.statistics))
+        case f.SessionFailed():
+            return Words("session failed", "", (f"{event.failure.cause}: {event.failure.message}",))
+        case f.SessionClosed():
+            return Words("session closed", "", (event.why,))
+        case f.SessionRecovered():
+            return Words("session recovered")
+    return Words(type(event).__name__)
+
+
+def _figures(statistics: Statistics | None) -> tuple[str, ...]:
+    return (
+        (f"GitHub counts {statistics.assigned} assigned, {statistics.running} running",) if statistics else ()
+    )
+
+
+def _evidence(seen: AnyObject) -> str:
+    if not isinstance(seen, PodObject):
+        return ": ".join(str(seen.status[key]) for key in ("reason", "message") if seen.status.get(key))
+    if seen.obstacle:
+        return seen.obstacle.message
+    return _exit(seen.exit) if seen.exit else seen.node and f"on {seen.node}"
+
+
+def _exit(ending: Exit) -> str:
+    code = "" if ending.code is None else f"exit code {ending.code}"
+    return ", ".join(filter(None, (code, ending.reason, ending.message)))
+
+
+def _effect(effect: f.Effect) -> str:
+    detail = _detail(effect)
+    return f"{type(effect).__name__}({detail})" if detail else type(effect).__name__
+
+
+def _detail(effect: f.Effect) -> str:
+    match effect:
+        case c.WriteStatus():
+            return str(effect.status.get("phase") or "")
+        case c.WriteReplicas():
+            return str(effect.replicas)
+        case c.Update():
+            return some([*effect.spec, *effect.labels, *effect.annotations])
+        case c.HoldSession():
+            return f"scale set {effect.scale_set_id}, capacity {effect.capacity}"
+        case c.RecordEvent() | n.RecordFailure():
+            return f"{effect.reason}: {effect.message}"
+        case n.PlanRunners():
+            return ("" if effect.purpose == n.Purpose.DEMAND else f"{effect.purpose} ") + some(effect.names)
+        case n.DismissRunners():
+            return f"{some(effect.names)}: {effect.why}"
+        case n.PlanListener() | n.PlanRunnerSet() | c.RegisterScaleSet() | c.RenameScaleSet():
+            return effect.name
+        case c.GetScaleSet() | c.DeleteScaleSet():
+            return str(effect.scale_set_id)
+        case n.RecordEnding():
+            return _exit(effect.exit)
+        case n.RecordRefusal():
+            return effect.words
+    return ""
+
+
+def _answer(effect: f.Effect, moment: Transition) -> str:
+    if not isinstance(effect, c.Call):
+        return ""
+    entry = moment.outcome
+    if not entry or not isinstance(entry.event, f.Outcome):
+        return " => unanswered"
+    took = entry.at - moment.at
+    return f" => {_outcome(entry.event)}" + (f" after {format_duration(round(took))}" if took >= 1 else "")
+
+
+def _outcome(outcome: f.Outcome) -> str:
+    if outcome.failure:
+        return f"failed, {outcome.failure.cause}: {outcome.failure.message}"
+    match outcome.result:
+        case r.ScaleSetFound() as found:
+            return f"ok, scale set {found.id}"
+        case r.RunnerRegistered() as registered:
+            return f"ok, runner id {registered.runner_id}"
+        case r.RunnersChecked() as checked:
+            return "ok, " + some([f"{name} is {standing}" for name, standing in checked.standings.items()])
+        case r.LogRead() as read:
+            return f"ok, {read.tail[-_LONGEST_TEXT // 2 :]}"
+    return "ok"
