@@ -29,7 +29,7 @@ _NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 class Input:
-    """Iterate once. Lines end in LF, but perhaps the last; blank ones are kept, so that they can be counted."""
+    """Iterate once. Lines end in LF, but perhaps the last; blank ones are kept, to be counted."""
 
     def __init__(self, name: str, stream: BinaryIO, on_progress: ProgressHook | None = None) -> None:
         self.name = name

@@ -56,8 +56,8 @@ def _describe(moment: Moment) -> Words:
             effects = (_effect(each) + _answer(each, moment) for each in step.effects)
             return Words(f"{step.source} -> {step.target}", step.guard, tuple(effects))
         case Answer(entry=f.Entry(event=f.Outcome() as outcome)):
-            effects = (each for each in (moment.asked.step.effects if moment.asked else ()))
-            call = next((type(each).__name__ for each in effects if isinstance(each, c.Call)), "a call")
+            asked = moment.asked.step.effects if moment.asked else ()
+            call = next((type(each).__name__ for each in asked if isinstance(each, c.Call)), "a call")
             return Words(f"{call} was answered", "", (_outcome(outcome),))
         case Change():
             what = f"seen {moment.source} -> {moment.target}" if moment.source else f"seen {moment.target}"
