@@ -43,6 +43,8 @@ class Dispatch(NamedTuple):
 
 
 class Fold:
+    _context: Context
+
     # Lets a test see which declared moves are taken.
     on_move: Callable[[str, str, Move[Any]], None] | None = None
 
@@ -129,7 +131,7 @@ class Fold:
     def _load(self, state: State) -> None:
         self.state = state
         self._tally = Tally()
-        self._context: Context = context_of(state)
+        self._context = context_of(state)
         self._touched: set[str] = set(state.runners)  # to be counted again
         self._unsettled: set[str] = set()  # to be run again
         self._deadlines: dict[str, float] = {}

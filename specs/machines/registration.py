@@ -154,7 +154,7 @@ def ignored_labels_advice(wanted: str, has: str) -> str:
     return (
         f"GitHub kept the scale set's extra labels at {has} instead of {wanted}, so jobs that ask for the "
         "missing ones will wait. Delete the scale set in GitHub's runner settings, and it is registered "
-        "again with them. GitHub Enterprise Server needs 3.18 or later, with custom scale set labels turned on."
+        "again with them. GitHub Enterprise Server needs 3.18 or later, with custom labels turned on."
     )
 
 

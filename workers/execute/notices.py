@@ -102,7 +102,7 @@ def report_isolated(cluster: Cluster, scale_set: SetObject, message: str) -> Non
         "type": "Ready",
         "status": "False",
         "reason": ISOLATED_REASON,
-        "message": f"{message[:600].rstrip('.')}. Everything is listed again; please report this with an export.",
+        "message": message,
         "observedGeneration": scale_set.generation,
         "lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
     }

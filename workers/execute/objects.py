@@ -129,7 +129,7 @@ def _amend(task: Task, ref: Ref, patch_for: Callable[[Raw], Raw | None]) -> None
 
 def _release_unread(task: Task, ref: Ref, ours: tuple[str, ...]) -> bool:
     """One request instead of two, for the usual object that has no finalizers but ours."""
-    operations = [
+    operations: list[Raw] = [
         {"op": "test", "path": "/metadata/uid", "value": ref.uid},
         {"op": "test", "path": "/metadata/finalizers", "value": list(ours)},
         {"op": "remove", "path": "/metadata/finalizers"},

@@ -8,7 +8,7 @@ from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.kube.resources import Resource
 
-_INSTALL_CRDS = "arcfold crds | kubectl apply --server-side -f -"
+_INSTALL_CRDS = "arcfold crds | kubectl apply --server-side --force-conflicts -f -"
 
 
 class StatusCause(msgspec.Struct, frozen=True):
