@@ -17,3 +17,5 @@ class Config(msgspec.Struct, frozen=True):
     retention_s: float = 86400.0
     retention_bytes: int = 256 * MIB  # of one scale set's log
     api_qps: float = 0.0  # 0: no limit
+    metrics_addr: str = ""  # `:port` or `host:port`; empty: off
+    health_addr: str = ""  # likewise, and it may be the same
