@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from arcfold.arc_flags import IDLE_FLAGS
 from arcfold.settings import DEADLINE_SETTINGS, GENERAL_SETTINGS, Setting
 from specs.machines import MACHINES
 from statemachine.diagram import mermaid
@@ -45,6 +46,12 @@ def _deadlines() -> str:
     )
 
 
+def _arc_flags() -> str:
+    renamed = [(each.arc_name, f"The same as `--{each.name}`") for each in GENERAL_SETTINGS if each.arc_name]
+    idle = [(flag.name, f"None: {flag.why}") for flag in IDLE_FLAGS]
+    return _table(("Flag", "Effect"), ((f"`--{name}`", effect) for name, effect in renamed + idle))
+
+
 def _machines() -> str:
     sections = []
     for machine in MACHINES:
@@ -58,6 +65,7 @@ def _machines() -> str:
 _BLOCKS: dict[str, Callable[[], str]] = {
     "settings": _settings,
     "deadlines": _deadlines,
+    "arc-flags": _arc_flags,
     "machines": _machines,
 }
 

@@ -12,6 +12,7 @@ from events.settings import parse_duration
 
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _SMALLEST_SIZE = 2**10
+_HIGHEST_PORT = 65535
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -94,6 +95,17 @@ def _redis_url(value: str) -> str:
     return value
 
 
+def _address(value: str) -> str:
+    """Empty for off, which ARC spells 0."""
+    if value in ("", "0"):
+        return ""
+    match = re.fullmatch(r"(?:[\w.-]*|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", value, re.ASCII)
+    if not match or int(match[1]) > _HIGHEST_PORT:
+        raise ValueError(f"{value[:70]!r} is not an address; write it like :8080 or HOST:8080, or 0 for off")
+    return value
+
+
+ADDRESS = Parsed("[HOST]:PORT", _address)
 NAMESPACE = Parsed("NAME", _namespace)
 SIZE = Parsed("SIZE", _size)
 RATE = Parsed("NUMBER", _rate)

@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from arcfold import __version__
-from arcfold.setting_types import NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
+from arcfold.setting_types import ADDRESS, NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
 from events.settings import (
     DEADLINE_HELP,
     MAY_BE_ZERO,
@@ -21,6 +21,7 @@ from events.settings import (
 from workers.config import MIB, Config
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+ARC_NAMESPACE_VARIABLE = "CONTROLLER_MANAGER_POD_NAMESPACE"
 
 _DEFAULT = Config("", Settings())
 _USUAL_NAMES = {"kubeconfig": "KUBECONFIG", "redis-url": "REDIS_URL"}
@@ -35,6 +36,7 @@ class Setting(NamedTuple):
     default: str | None = None
     unset: str = ""  # what no value means
     repeatable: bool = False
+    arc_name: str = ""  # of a flag of ARC that means the same, and is accepted too
 
     @property
     def variable(self) -> str:
@@ -49,7 +51,13 @@ CLUSTER_SETTINGS = (
         "The controller's namespace, which holds the listeners.",
         unset=f"the pod's own, or else {_DEFAULT.settings.namespace}",
     ),
-    Setting("watch-single-namespace", NAMESPACE, "Serve only the scale sets in this namespace.", unset="all"),
+    Setting(
+        "watch-single-namespace",
+        NAMESPACE,
+        "Serve only the scale sets in this namespace.",
+        unset="all",
+        arc_name="watch-namespace",
+    ),
 )
 REDIS_SETTING = Setting(
     "redis-url", REDIS_URL, "The Redis that all roles share.", unset="a private one, for run"
@@ -96,6 +104,14 @@ GENERAL_SETTINGS = (
         RATE,
         "Requests a second to the API server, for each process; 0 is no limit.",
         f"{_DEFAULT.api_qps:g}",
+        arc_name="k8s-client-rate-limiter-qps",
+    ),
+    Setting("metrics-addr", ADDRESS, "Where each process serves /metrics; 0 is off.", unset="off"),
+    Setting(
+        "health-probe-bind-address",
+        ADDRESS,
+        "Where each process serves /healthz and /readyz; 0 is off. It may equal --metrics-addr.",
+        unset="off",
     ),
     Setting(
         "log-level",
@@ -126,6 +142,10 @@ class _Option(click.Option):
         from_variable = ctx and ctx.get_parameter_source(self.name or "") is ParameterSource.ENVIRONMENT
         return str(self.envvar) if from_variable else self.opts[0]
 
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        """Without ARC's name for it."""
+        return f"{self.opts[0]} {self.make_metavar(ctx)}", self.help or ""
+
 
 def with_settings(settings: Iterable[Setting]) -> Callable[[F], F]:
     """Adds these flags to a command, whose function gets them as keyword arguments."""
@@ -133,7 +153,7 @@ def with_settings(settings: Iterable[Setting]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for setting in reversed(tuple(settings)):
             function = click.option(
-                f"--{setting.name}",
+                *(f"--{name}" for name in (setting.name, setting.arc_name) if name),
                 cls=_Option,
                 type=setting.type,
                 envvar=setting.variable,
@@ -166,13 +186,15 @@ def build_config(values: Mapping[str, Any]) -> Config:
         retention_s=values["retention"],
         retention_bytes=values["retention_size"],
         api_qps=values["api_qps"],
+        metrics_addr=values["metrics_addr"] or "",
+        health_addr=values["health_probe_bind_address"] or "",
     )
 
 
 def controller_namespace(values: Mapping[str, Any]) -> str:
     """From the values of `CLUSTER_SETTINGS`."""
-    if values["namespace"]:
-        return str(values["namespace"])
+    if given := values["namespace"] or os.environ.get(ARC_NAMESPACE_VARIABLE, "").strip():
+        return str(given)
     # With a kubeconfig, the pod that we happen to run in may belong to another cluster.
     in_pod = not values["kubeconfig"] and os.access(POD_NAMESPACE_FILE, os.R_OK)
     return (POD_NAMESPACE_FILE.read_text().strip() if in_pod else "") or _DEFAULT.settings.namespace

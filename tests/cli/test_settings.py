@@ -66,6 +66,22 @@ def test_variables_set_everything_and_may_have_stray_whitespace():
     assert given == Config("redis://:pass@cache:6380/1", expected, "ci", 1.5, 7 * 86400, 3 * 2**29, 50)
 
 
+@pytest.mark.parametrize(
+    ("given", "address"),
+    [(":8080", ":8080"), ("127.0.0.1:9", "127.0.0.1:9"), ("[::1]:80", "[::1]:80"), ("0", ""), ("", "")],
+)
+def test_an_address_is_kept_as_given_and_0_is_off(given, address):
+    both = config(f"--metrics-addr={given}", ARCFOLD_HEALTH_PROBE_BIND_ADDRESS=given)
+    assert (both.metrics_addr, both.health_addr) == (address, address)
+
+
+def test_the_names_of_arc_set_the_same_things():
+    given = config(
+        "--k8s-client-rate-limiter-qps=20", "--watch-namespace=ci", CONTROLLER_MANAGER_POD_NAMESPACE="home"
+    )
+    assert (given.api_qps, given.watch_namespace, given.settings.namespace) == (20, "ci", "home")
+
+
 def test_a_flag_wins_over_its_variable():
     assert config("--lease", "2s", ARCFOLD_LEASE="9s").lease_s == 2
 
@@ -86,6 +102,8 @@ def test_the_namespace_defaults_to_the_pods_own_unless_a_kubeconfig_points_elsew
         ("ARCFOLD_API_QPS", "nan", "0 for no limit"),
         ("ARCFOLD_API_QPS", "-1", "0 for no limit"),
         ("ARCFOLD_WATCH_SINGLE_NAMESPACE", "a,b", "one name"),
+        ("ARCFOLD_METRICS_ADDR", "8080", "like :8080"),
+        ("ARCFOLD_HEALTH_PROBE_BIND_ADDRESS", ":80800", "like :8080"),
         ("ARCFOLD_LOG_FORMAT", "xml", "text, json"),
         ("REDIS_URL", ":hunter2@cache:6379", "like redis://"),
         ("REDIS_URL", "redis://:hunter2/x@cache:6379", "percent-encode"),
