@@ -1,0 +1,212 @@
+"""A worker process: the production `Fold` and `Executor`, with claims and timers on the virtual clock."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from events.codec import in_fold_order
+from events.commands import DropSession, HoldSession, RecordEvent
+from events.facts import Checkpoint, Configured, Outcome
+from events.failures import Cause, Failure
+from specs.fold import Fold
+from tests.world.github import Connections
+from workers.execute import ClaimLost, Executor
+
+FINGERPRINT = "world"
+_NOT_STARTED = Failure(Cause.NOT_STARTED, "the worker died before it began this call")
+_CUT_SHORT = Failure(Cause.UNKNOWN_OUTCOME, "the worker died during this call")
+
+
+class WorkerDied(BaseException):
+    """Unwinds a command without giving its handler a chance to tidy up."""
+
+
+class Issued(NamedTuple):
+    at: float
+    key: str
+    command: object
+
+
+@dataclass(eq=False)
+class Cached:
+    fold: Fold
+    stream: object
+    read: int = 0
+    committing: bool = False
+
+
+class Worker:
+    def __init__(self, world):
+        self.commands = []
+        self.running = True
+        self._world = world
+        self._woken = set()
+        self._deadlines = {}
+        self._be_born()
+
+    def fold_of(self, key):
+        """A fold that has read the whole log; the working one is not disturbed."""
+        fold = Fold(*key.split("/"))
+        for entry in in_fold_order(self._world.streams[key].entries):
+            fold.apply(entry)
+        return fold
+
+    def wake(self, key):
+        if key not in self._woken:
+            self._woken.add(key)
+            self._world.soon("fold", lambda: self._drain(key))
+
+    def stop(self):
+        """Like `kill -9`: caches and tokens are lost, and calls in flight get no answer."""
+        self.running = False
+        self._be_born()
+
+    def start(self):
+        """As the worker that takes over does, this answers the calls of the dead one."""
+        self.running = True
+        for key, stream in self._world.streams.items():
+            for call, started in list(stream.claims.items()):
+                self._answer(stream, Outcome(call, _CUT_SHORT if started else _NOT_STARTED))
+            self.wake(key)
+
+    def forget(self, key):
+        """The next fold starts cold, from the newest checkpoint or else from the epoch's start."""
+        self.cache.pop(key, None)
+        self.wake(key)
+
+    def checkpoint(self, key):
+        """One is written with the next commit."""
+        self._checkpoints_due.add(key)
+        self.wake(key)
+
+    def forget_tokens(self):
+        self._connections.grants.clear()
+
+    def _be_born(self):
+        world = self._world
+        self.cache, self._checkpoints_due = {}, set()
+        self._connections = Connections(world)
+        self._executor = Executor(world.account, self._connections, world.controller_settings.namespace)
+
+    def _drain(self, key):
+        self._woken.remove(key)
+        if not self.running:
+            return
+        stream, cached = self._world.streams[key], self.cache.get(key)
+        if not cached or cached.stream is not stream:
+            cached = self.cache[key] = Cached(Fold(*key.split("/")), stream, _newest_base(stream))
+        if cached.committing:
+            return
+        fold, now = cached.fold, round(self._world.now, 3)
+        self._catch_up(cached)
+        if fold.state.settings != self._world.controller_settings:
+            stream.append(Configured(self._world.controller_settings, FINGERPRINT), wake=False)
+            self._catch_up(cached)
+        decision = fold.decide(now)
+        self._world.safety.decided(key, fold, decision, now)
+        dispatches = fold.dispatches(decision) if decision else []
+        if decision:
+            cached.committing = True
+            self._world.soon("commit", lambda: self._commit(cached, decision, dispatches))
+        else:
+            self._commit(cached, None, [])
+
+    def _catch_up(self, cached):
+        entries, cached.read = cached.stream.entries[cached.read :], len(cached.stream.entries)
+        for entry in in_fold_order(entries):
+            cached.fold.apply(entry)
+
+    def _commit(self, cached, decision, dispatches):
+        world, fold, stream, key = self._world, cached.fold, cached.stream, cached.stream.key
+        if self.cache.get(key) is not cached or world.streams[key] is not stream:
+            return
+        cached.committing, unread = False, len(stream.entries) > cached.read
+        if key in self._checkpoints_due:
+            self._checkpoints_due.remove(key)
+            stream.append(Checkpoint(fold.state.position, msgspec.Raw(fold.snapshot())), wake=False)
+        if decision:
+            stream.append(decision, wake=False)
+        for dispatch in dispatches:
+            self._hand_out(stream, dispatch)
+        self._set_timer(key, fold.next_deadline)
+        stream.retired = fold.retired and not unread and not stream.claims
+        if unread:
+            self.wake(key)
+
+    def _set_timer(self, key, deadline):
+        def fire():
+            if self._deadlines.get(key) == deadline:
+                del self._deadlines[key]
+                self.wake(key)
+
+        if deadline != self._deadlines.get(key):
+            self._deadlines[key] = deadline
+            if deadline is not None:
+                self._world.after(max(0.0, math.ceil(deadline * 1000) / 1000 - self._world.now), fire)
+
+    def _hand_out(self, stream, dispatch):
+        world, command, executor = self._world, dispatch.command, self._executor
+        self.commands.append(Issued(world.now, stream.key, command))
+        if isinstance(command, HoldSession | DropSession):
+            stream.order = command
+            world.listener.nudge(stream.key)
+        elif isinstance(command, RecordEvent):
+            with suppress(WorkerDied), world.on_behalf_of(stream.key):
+                executor.run(dispatch, lambda: None)
+        else:
+            stream.claims[dispatch.call] = False
+            self._unless_held(stream, dispatch, False, lambda: self._execute(executor, stream, dispatch))
+
+    def _unless_held(self, stream, dispatch, after_effect, action):
+        def go_on():
+            self._world.soon("answer" if after_effect else "call", action)
+
+        if hold := self._world.faults.hold_for(dispatch.command, stream.key, after_effect):
+            hold.commands.append(dispatch.command)
+            hold.continuations.append(go_on)
+        else:
+            go_on()
+
+    def _execute(self, executor, stream, dispatch):
+        world = self._world
+
+        def fence():
+            if world.streams[stream.key] is not stream or dispatch.call not in stream.claims:
+                raise ClaimLost
+            if executor is not self._executor or not world.confirms_claim():
+                raise ClaimLost
+            stream.claims[dispatch.call] = True
+
+        def answer():
+            if executor is self._executor:
+                self._answer(stream, outcome)
+
+        if executor is not self._executor:
+            return
+        with world.on_behalf_of(stream.key):
+            fault = world.faults.failure_for(type(dispatch.command))
+            try:
+                outcome = executor.run(dispatch, fence) if not fault or fault.after_effect else None
+            except ClaimLost:
+                outcome = Outcome(
+                    dispatch.call, _CUT_SHORT if stream.claims.get(dispatch.call) else _NOT_STARTED
+                )
+            except WorkerDied:
+                return
+        if outcome:
+            world.safety.executed(outcome)
+        if fault:
+            outcome = Outcome(dispatch.call, fault.failure)
+        self._unless_held(stream, dispatch, True, answer)
+
+    def _answer(self, stream, outcome):
+        if stream.claims.pop(outcome.call, None) is not None and self._world.streams[stream.key] is stream:
+            stream.append(outcome)
+
+
+def _newest_base(stream):
+    checkpoints = (each.event for each in reversed(stream.entries) if isinstance(each.event, Checkpoint))
+    return next((checkpoint.position for checkpoint in checkpoints), 0)
