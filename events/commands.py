@@ -96,6 +96,19 @@ class RemovePod(Call, frozen=True):
     hooks: bool = False
 
 
+class MarkPod(Call, frozen=True):
+    pod: Ref
+    job: Job | None = None
+    protect: bool = True
+
+
+class KeepBudget(Call, frozen=True):
+    """Creates or deletes the PodDisruptionBudget over a set's busy pods."""
+
+    owner: Ref
+    wanted: bool = True
+
+
 class ReadLog(Call, frozen=True):
     pod: Ref
 
@@ -213,6 +226,8 @@ AnyCall = (
     | CreateRunner
     | CreatePod
     | RemovePod
+    | MarkPod
+    | KeepBudget
     | ReadLog
     | RemoveListenerParts
     | ReleaseChartObjects

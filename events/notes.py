@@ -83,6 +83,19 @@ class ForgetJobs(Tagged, frozen=True):
     ids: tuple[str, ...]
 
 
+class ApplySchedule(Tagged, frozen=True):
+    """The bounds that the schedule in `text` overrides, and when that changes."""
+
+    text: str = ""
+    minimum: int | None = None
+    maximum: int | None = None
+    until: float | None = None
+
+
+class MarkAged(Tagged, frozen=True):
+    """The runner has been idle for longer than the maximum idle age."""
+
+
 class Forget(Tagged, frozen=True):
     """Nothing is left to do for the step's subject."""
 
@@ -91,6 +104,8 @@ class Forget(Tagged, frozen=True):
 
 Note = (
     AcceptSpec
+    | ApplySchedule
+    | MarkAged
     | Forget
     | PlanListener
     | PlanRunnerSet

@@ -164,6 +164,7 @@ class PodObject(Object, frozen=True, kw_only=True):
     grace_s: int = 0  # of its deletion
     exit: Exit | None = None
     obstacle: Obstacle | None = None
+    shows_job: bool = False
     unwatched: bool = False  # it lost the label by which runner pods are watched
 
     @property

@@ -29,6 +29,7 @@ class Deadlines(Value, frozen=True):
     outdated_probe_interval: float = 15 * MINUTE
     probe_uptime: float = MINUTE
     canary_interval: float = 6 * HOUR
+    max_idle_age: float = 0.0
 
 
 DEADLINE_HELP = {
@@ -50,8 +51,9 @@ DEADLINE_HELP = {
     "outdated_probe_interval": "The time between later probes; 0 turns all probes of an outdated set off.",
     "probe_uptime": "A canary, or an outdated set's probe, passes by staying up this long.",
     "canary_interval": "A set that has had no runner for this long starts a canary; 0 turns it off.",
+    "max_idle_age": "Runners that have been idle this long are replaced, a few at a time; 0 is never.",
 }
-MAY_BE_ZERO = frozenset({"scale_down_delay", "outdated_probe_interval", "canary_interval"})
+MAY_BE_ZERO = frozenset({"scale_down_delay", "outdated_probe_interval", "canary_interval", "max_idle_age"})
 
 TRACKING_PREFIXES = ("argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/")
 

@@ -10,6 +10,7 @@ from events.access import Access
 from events.notes import Purpose
 from events.objects import Kind, ListenerSpec, Meta, Ref, RunnerSetObject, RunnerSpec
 from specs import metadata, names
+from specs.marks import budget_spec, pod_marks
 from specs.observe import LISTENER_EXTRAS, runner_container
 from specs.queries import settings_of
 from specs.state import Runner, State
@@ -94,6 +95,11 @@ def body_for(state: State, command: object) -> Body | None:
             return _runner_body(state, state.runners[command.name])
         case c.CreatePod():
             return _pod_body(state, state.runners[command.name])
+        case c.MarkPod():
+            return pod_marks(state.name, command)
+        case c.KeepBudget():
+            about = _set_part_metadata(state, names.budget_name(state.name), command.owner)
+            return {"metadata": about, "spec": budget_spec(command)}
         case c.RegisterRunner() if command.access.proxy:
             return _proxy_secret_body(state, _owner_of(state, state.runners[command.runner.name]))
     return None
@@ -179,7 +185,11 @@ def _runner_environment(state: State, runner: Runner, owner: RunnerSetObject) ->
 
 def _proxy_secret_body(state: State, owner: RunnerSetObject) -> Body:
     """Without its data, which only the executor may know."""
+    name = names.proxy_secret_name(state.namespace, owner.name)
+    return {"kind": "Secret", "metadata": _set_part_metadata(state, name, owner.ref)}
+
+
+def _set_part_metadata(state: State, name: str, owner: Ref) -> Body:
     own = metadata.own_labels(state, "")
     labels = {key: own[key] for key in (names.SET_NAME_LABEL, names.SET_NAMESPACE_LABEL)}
-    name = names.proxy_secret_name(state.namespace, owner.name)
-    return {"kind": "Secret", "metadata": object_metadata(state.namespace, name, Meta(labels), owner.ref)}
+    return object_metadata(state.namespace, name, Meta(labels), owner)

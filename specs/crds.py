@@ -105,6 +105,10 @@ SET_STATUS = _object(
     currentRunners=INT,
     **RUNNER_COUNTS,
     conditions=CONDITIONS,
+    drained=_described({"type": "boolean"}, "The set is paused, and has no job and no pod."),
+    schedule=_described(
+        _object(minRunners=INT, maxRunners=INT, nextChange=TEXT), "The bounds in force under a schedule."
+    ),
 )
 
 LISTENER_SPEC = _object(

@@ -2,7 +2,7 @@
 
 from events.jobs import Statistics
 from specs.phases import AuditPhase, M
-from specs.queries import bounds, is_outdated, statistics
+from specs.queries import bounds, is_outdated, is_paused, statistics
 from specs.state import State
 from specs.tally import Tag, Tally
 
@@ -18,6 +18,8 @@ class Load:
         known = statistics(state)
         counted = known or _NO_STATISTICS
         self.minimum, self.maximum = bounds(state)
+        if is_paused(state):
+            self.minimum = 0
         busy, suspects = tally.count(Tag.BUSY), tally.count(Tag.SUSPECT)
         # Statistics that count no more running jobs than we have busy runners are not stale.
         finished = min(tally.count(Tag.OFFSET), max(0, counted.running - busy))
@@ -31,7 +33,7 @@ class Load:
             self.target = 0
 
         unemployed = tally.count(Tag.PENDING) + tally.count(Tag.IDLE)
-        capacity = unemployed + busy
+        capacity = self.capacity = unemployed + busy
         self.free_slots = self.maximum - tally.count(Tag.SLOT)
         self.shortfall = min(self.target - capacity - suspects, self.free_slots)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from events.jobs import Job
-from events.notes import Purpose
+from events.notes import ApplySchedule, Purpose
 from events.objects import (
     AnyObject,
     Kind,
@@ -15,17 +15,19 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
+from specs import names
 from specs.phases import M
 from specs.state import FIRST_LAUNCH_WINDOW, Listener, Registration, Runner, RunnerSet, State
 
 TOMBSTONE_LIFETIME_S = 600.0
 
 MACHINES_OF: dict[str, tuple[M, ...]] = {
-    Kind.RUNNER: (M.RUNNER, M.VERDICT, M.RUNNER_STATUS),
+    Kind.RUNNER: (M.RUNNER, M.VERDICT, M.MARKS, M.RUNNER_STATUS),
     Kind.LISTENER: (M.LISTENER, M.LISTENER_STATUS),
     Kind.RUNNER_SET: (M.RUNNER_SET, M.REPLICAS, M.RUNNER_SET_STATUS),
     Kind.SET: (
         *(M.ADMISSION, M.SET, M.REGISTRATION, M.HEALTH, M.SCALING),
+        *(M.SCHEDULE, M.PAUSE, M.BUDGET, M.ROTATION),
         *(M.IDLE_AUDIT, M.BUSY_AUDIT, M.SPARES, M.SCHEDULING, M.SET_STATUS),
     ),
 }
@@ -59,6 +61,11 @@ def see(state: State, seen: AnyObject, *, direct: bool = False) -> None:
         case SetObject():
             if not state.set:
                 state.set_seen_at = state.last_runner_at = state.now
+            elif seen.meta.annotations.get(names.RETRY) not in (
+                None,
+                state.set.meta.annotations.get(names.RETRY),
+            ):
+                state.retry_at = state.now
             state.set = seen
 
 
@@ -198,7 +205,7 @@ def _start_afresh(state: State) -> None:
     """The set is gone. Its children stay known, since they may still have to be cleaned up."""
     forget(state, Kind.SET, state.name)
     state.set = state.accepted = state.streak = None
-    state.registration = Registration()
+    state.registration, state.schedule = Registration(), ApplySchedule()
     state.launch_window = FIRST_LAUNCH_WINDOW
 
 

@@ -24,6 +24,10 @@ REGISTERED_URL = OURS + "registered-url"
 REGISTERED_LABELS = OURS + "registered-labels"
 IGNORED_LABELS = OURS + "ignored-labels"
 MANAGED_KEYS = OURS + "managed-keys"
+SCHEDULE = OURS + "schedule"
+PAUSED = OURS + "paused"
+RETRY = OURS + "retry"
+DRAIN_PROTECTION = OURS + "drain-protection"
 PROBE = OURS + "probe"
 REVISION = GH + "actionable-revision"
 PATCH_ID = GH + "patch-id"
@@ -34,6 +38,14 @@ SET_NAMESPACE_LABEL = GH + "scale-set-namespace"
 RUNNER_POD_LABEL = "actions-ephemeral-runner"
 RUNNER_POD_SELECTOR = f"{RUNNER_POD_LABEL}=True"
 HOOK_LABEL = "runner-pod"
+
+BUSY = OURS + "busy"
+BUSY_FOR = OURS + "scale-set"
+JOB_REPOSITORY = OURS + "repository"
+JOB_WORKFLOW = OURS + "workflow"
+JOB_NAME = OURS + "job"
+JOB_ID = OURS + "job-id"
+JOB_RUN = OURS + "run-id"
 
 RUNNER_CONTAINER = "runner"
 JIT_KEY = "jitToken"
@@ -72,6 +84,10 @@ def listener_name(namespace: str, name: str, group: str, url: str) -> str:
 
 def proxy_secret_name(namespace: str, runner_set: str) -> str:
     return f"{runner_set}-{short_hash(namespace)}-runner-proxy"
+
+
+def budget_name(name: str) -> str:
+    return f"{name}-busy-runners"
 
 
 def generated_name(prefix: str, seed: str) -> str:

@@ -7,6 +7,9 @@ class M(StrEnum):
     SET = "AutoscalingRunnerSet"
     ADMISSION = "AutoscalingRunnerSet.admission"
     REGISTRATION = "AutoscalingRunnerSet.registration"
+    SCHEDULE = "AutoscalingRunnerSet.schedule"
+    PAUSE = "AutoscalingRunnerSet.pause"
+    BUDGET = "AutoscalingRunnerSet.budget"
     SET_STATUS = "AutoscalingRunnerSet.status"
     LISTENER = "AutoscalingListener"
     SESSION = "AutoscalingListener.session"
@@ -18,10 +21,12 @@ class M(StrEnum):
     BUSY_AUDIT = "EphemeralRunnerSet.busy-audit"
     SPARES = "EphemeralRunnerSet.spares"
     SCHEDULING = "EphemeralRunnerSet.scheduling"
+    ROTATION = "EphemeralRunnerSet.rotation"
     REPLICAS = "EphemeralRunnerSet.replicas"
     RUNNER_SET_STATUS = "EphemeralRunnerSet.status"
     RUNNER = "EphemeralRunner"
     VERDICT = "EphemeralRunner.verdict"
+    MARKS = "EphemeralRunner.marks"
     RUNNER_STATUS = "EphemeralRunner.status"
 
 
@@ -115,6 +120,25 @@ class AuditPhase(StrEnum):
     RECHECKING = "Rechecking"
     SPARING = "Sparing"
     OVERDUE = "Overdue"
+
+
+class ControlPhase(StrEnum):
+    OUTSIDE = "Outside"
+    INSIDE = "Inside"
+    TAKING_JOBS = "TakingJobs"
+    DRAINING = "Draining"
+    SETTLING = "Settling"
+    DRAINED = "Drained"
+    FRESH = "Fresh"
+    ROTATING = "Rotating"
+
+
+class ProtectionPhase(StrEnum):
+    UNMARKED = "Unmarked"
+    MARKING = "Marking"
+    UNCHECKED = "Unchecked"
+    KEEPING = "Keeping"
+    KEPT = "Kept"
 
 
 class PublishPhase(StrEnum):

@@ -31,6 +31,7 @@ def pod_object(raw: Raw, identity: Raw, owner_uid: str) -> PodObject:
         grace_s=raw["metadata"].get("deletionGracePeriodSeconds") or 0,
         exit=ending,
         obstacle=None if up or ending else _obstacle(spec, status, conditions),
+        shows_job=names.JOB_ID in labels,
         unwatched=labels.get(names.RUNNER_POD_LABEL) != "True",
     )
 

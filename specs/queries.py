@@ -11,9 +11,11 @@ from events.objects import ListenerObject, RunnerSetObject
 from events.settings import MAY_BE_ZERO, Deadlines, Settings, parse_duration
 from specs import names
 from specs.phases import M, RegistrationPhase
+from specs.schedule import parse_schedule
 from specs.state import State
 
 _DEFAULT_SETTINGS = Settings()
+_SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _DEADLINE_OF = {names.OURS + field.replace("_", "-"): field for field in Deadlines.__struct_fields__}
 
 
@@ -28,6 +30,8 @@ class Context(NamedTuple):
     moving: bool  # to another URL
     leaving: bool  # the credentials may never come back
     deadlines: Deadlines
+    protected: bool  # against node drains
+    retry_at: float
 
 
 def context_of(state: State) -> Context:
@@ -42,6 +46,8 @@ def context_of(state: State) -> Context:
         moving,
         moving or not state.set or state.set.deleting,
         deadlines_of(state)[0],
+        switch(state, names.DRAIN_PROTECTION) is not False,
+        state.retry_at,
     )
 
 
@@ -74,10 +80,31 @@ def _overridden(defaults: Deadlines, overrides: tuple[tuple[str, str], ...]) -> 
 
 
 def bounds(state: State) -> tuple[int, int]:
+    """Those in force: the schedule's where it gives one, else the spec's."""
     if not state.accepted:
         return 0, 0
-    spec = state.accepted.spec
-    return spec.min_runners, names.UNBOUNDED if spec.max_runners is None else spec.max_runners
+    spec, schedule = state.accepted.spec, state.schedule
+    maximum = next(each for each in (schedule.maximum, spec.max_runners, names.UNBOUNDED) if each is not None)
+    return min(spec.min_runners if schedule.minimum is None else schedule.minimum, maximum), maximum
+
+
+def switch(state: State, key: str) -> bool | None:
+    """None for an annotation that is absent, or says neither yes nor no."""
+    return _SWITCH_WORDS.get(annotation(state, key).strip().lower())
+
+
+def is_paused(state: State) -> bool:
+    return switch(state, names.PAUSED) is True
+
+
+def annotation_problems(state: State) -> str:
+    problems = [deadlines_of(state)[1]]
+    if fault := parse_schedule(annotation(state, names.SCHEDULE))[1]:
+        problems.append(f"annotation {names.SCHEDULE}: {fault}")
+    for key in (names.PAUSED, names.DRAIN_PROTECTION):
+        if annotation(state, key).strip() and switch(state, key) is None:
+            problems.append(f"annotation {key}: {annotation(state, key)[:40]!r} is neither true nor false")
+    return "; ".join(filter(None, problems))
 
 
 def is_claimed(state: State) -> bool:

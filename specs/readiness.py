@@ -11,6 +11,7 @@ from specs.phases import (
     AdmissionPhase,
     AuditPhase,
     ChildPhase,
+    ControlPhase,
     HealthPhase,
     M,
     RegistrationPhase,
@@ -112,6 +113,15 @@ def _spec_held_back(p: Picture) -> Diagnosis:
     return found
 
 
+def _paused(p: Picture) -> Diagnosis:
+    if not q.is_paused(p.state):
+        return None
+    drained = p.state.phase(M.PAUSE) == ControlPhase.DRAINED
+    progress = "It has drained" if drained else "Jobs that were assigned already are finishing"
+    resume = f"`arcfold resume {p.state.namespace}/{p.state.name}` ends the pause"
+    return Reason.PAUSED, sentences("The set is paused, and takes no new jobs", progress, resume)
+
+
 def _registration(p: Picture) -> Diagnosis:
     state = p.state
     return _failing_call(state.track(M.SET), "The set") or _failing_call(
@@ -182,7 +192,7 @@ def _jobs(p: Picture) -> Diagnosis:
 
 
 def _annotations(p: Picture) -> Diagnosis:
-    problem = q.deadlines_of(p.state)[1]
+    problem = q.annotation_problems(p.state)
     return (Reason.INVALID_SPEC, sentences(problem, "Until then the default applies")) if problem else None
 
 
@@ -214,6 +224,6 @@ def _reconciling(p: Picture) -> Diagnosis:
 
 
 _RANKED: tuple[Callable[[Picture], Diagnosis], ...] = (
-    *(_deleting, _spec_held_back, _registration, _outdated, _failing_child, _session),
+    *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
     *(_backing_off, _locked_out, _pods, _jobs, _annotations, _reconciling),
 )

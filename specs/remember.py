@@ -63,6 +63,10 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
         case n.AcceptSpec():
             state.accepted, state.accepted_at = note.blueprint, state.now
             state.known_access[note.blueprint.spec.access.url] = note.blueprint.spec.access
+        case n.ApplySchedule():
+            state.schedule = note
+        case n.MarkAged():
+            state.runners[subject].aged = True
         case n.PlanListener():
             state.listeners[note.name] = Listener(note.name, state.now)
         case n.PlanRunnerSet():

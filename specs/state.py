@@ -8,7 +8,7 @@ from events.access import Access
 from events.commands import AnyCall, HoldSession
 from events.failures import Failure
 from events.jobs import Job, Statistics
-from events.notes import Blueprint, Purpose, RecordFailure
+from events.notes import ApplySchedule, Blueprint, Purpose, RecordFailure
 from events.objects import Exit, ListenerObject, PodObject, RunnerObject, RunnerSetObject, SetObject
 from events.results import Result, ScaleSetFound, Standing
 from events.settings import Settings
@@ -76,6 +76,7 @@ class Runner(Struct, omit_defaults=True):
     held_busy: bool = False  # the service says it has a job that no message has named
     standing: Standing | None = None
     checked_at: float = 0.0
+    aged: bool = False
     dismissed: str = ""
     ending: Exit | None = None
     ended_at: float = 0.0
@@ -139,6 +140,8 @@ class State(Struct, omit_defaults=True):
     set_seen_at: float = 0.0
     accepted: Blueprint | None = None
     accepted_at: float = 0.0
+    schedule: ApplySchedule = ApplySchedule()
+    retry_at: float = 0.0
     known_access: dict[str, Access] = {}  # by URL, to release a registration after the URL changed
     registration: Registration = field(default_factory=Registration)
     listeners: dict[str, Listener] = {}

@@ -4,11 +4,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from events.objects import ListenerObject, RunnerSetObject
-from specs.phases import M, SetPhase
+from specs.names import UNBOUNDED
+from specs.phases import ControlPhase, M, SetPhase
 from specs.phases import RunnerPhase as R
-from specs.queries import is_outdated
+from specs.queries import bounds, is_outdated
 from specs.readiness import readiness
 from specs.reasons import describe_exit
+from specs.schedule import parse_schedule
 from specs.state import Runner, State
 from specs.tally import Tag
 from specs.views import Picture, present
@@ -85,7 +87,7 @@ def of_set(picture: Picture, shown: Status) -> Status:
         "reason": ready.reason.value,
         "message": ready.message,
         "observedGeneration": generation,
-        "lastTransitionTime": since or datetime.fromtimestamp(state.now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "lastTransitionTime": since or _timestamp(state.now),
     }
     status = {
         "phase": phase if phase in (SetPhase.RUNNING, SetPhase.OUTDATED) else "Pending",
@@ -93,12 +95,26 @@ def of_set(picture: Picture, shown: Status) -> Status:
         **counts,
         "conditions": [condition],
     }
+    if state.phase(M.PAUSE) == ControlPhase.DRAINED:
+        status["drained"] = True
+    if state.accepted and parse_schedule(state.schedule.text)[0]:
+        status["schedule"] = _schedule(state)
     observed = generation if phase == SetPhase.RUNNING else shown.get("observedGeneration")
     return {**status, "observedGeneration": observed} if observed else status
 
 
 def ready_condition(status: Status) -> Status:
     return next((each for each in status.get("conditions") or () if each.get("type") == "Ready"), {})
+
+
+def _schedule(state: State) -> Status:
+    (minimum, maximum), until = bounds(state), state.schedule.until
+    shown = {"minRunners": minimum, "maxRunners": maximum, "nextChange": until and _timestamp(until)}
+    return {key: value for key, value in shown.items() if value not in (None, UNBOUNDED)}
+
+
+def _timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _counts(picture: Picture, owner_uid: str) -> tuple[int, Status]:

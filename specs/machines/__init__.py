@@ -4,8 +4,10 @@ from typing import Any
 
 from specs.machines.admission import ADMISSION
 from specs.machines.audits import BUSY_AUDIT, IDLE_AUDIT, SCHEDULING, SPARES
+from specs.machines.controls import PAUSE, ROTATION, SCHEDULE
 from specs.machines.health import HEALTH
 from specs.machines.listener import LISTENER
+from specs.machines.protection import BUDGET, MARKS
 from specs.machines.registration import REGISTRATION
 from specs.machines.runner import RUNNER
 from specs.machines.runner_set import RUNNER_SET
@@ -19,8 +21,8 @@ from statemachine import Machine
 # Runners come first, so that counts are final when the set reads them; statuses last, so that one write
 # covers all that a decision changed.
 MACHINES: tuple[Machine[Any], ...] = (
-    *(RUNNER, VERDICT, RUNNER_STATUS),
-    *(ADMISSION, REGISTRATION, RUNNER_SET, LISTENER, SESSION, SET),
-    *(HEALTH, SPARES, SCALING, IDLE_AUDIT, BUSY_AUDIT, SCHEDULING),
+    *(RUNNER, VERDICT, MARKS, RUNNER_STATUS),
+    *(SCHEDULE, ADMISSION, REGISTRATION, RUNNER_SET, LISTENER, SESSION, SET),
+    *(HEALTH, SPARES, SCALING, IDLE_AUDIT, BUSY_AUDIT, SCHEDULING, ROTATION, PAUSE, BUDGET),
     *(LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, SET_STATUS),
 )

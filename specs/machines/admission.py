@@ -1,10 +1,11 @@
 """Which spec a set serves: its own once that is known to be good, and until then its last good one."""
 
-from events.commands import CheckAccess
+from events.commands import CheckAccess, RecordEvent
 from events.notes import AcceptSpec, Blueprint
 from events.objects import Meta, SetSpec
 from specs import names
 from specs.machines.common import Effects, awaiting_answer, retry_time, succeeded
+from specs.observe import LISTENER_EXTRAS
 from specs.phases import AdmissionPhase as P
 from specs.phases import M
 from specs.queries import annotation, live_listeners
@@ -51,6 +52,16 @@ def children_hold_a_spec(v: View) -> bool:
 
 def accept_spec(v: View) -> Effects:
     yield AcceptSpec(_blueprint(v))
+    extras, accepted = v.set.spec.listener_extras, v.state.accepted
+    if extras and (not accepted or accepted.spec.listener_extras != extras):
+        given = v.state.templates[extras]
+        if unused := [
+            ours for ours, theirs in LISTENER_EXTRAS.items() if theirs in given and theirs != "metrics"
+        ]:
+            message = (
+                f"No effect: {', '.join(unused)}. Listeners are sessions in arcfold's own pods, not pods."
+            )
+            yield RecordEvent(v.set.ref, "ListenerFieldsIgnored", message)
 
 
 def read_spec_from_children(v: View) -> Effects:

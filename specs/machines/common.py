@@ -6,7 +6,7 @@ from events.commands import Release
 from events.facts import Effect
 from events.failures import CREDENTIAL_CAUSES, Cause
 from events.objects import Object
-from specs.queries import is_claimed
+from specs.queries import is_active, is_claimed
 from specs.views import View
 
 Effects = Iterator[Effect]
@@ -32,6 +32,8 @@ def retry_time(v: View) -> float | None:
     failure = v.track.failure
     if not failure:
         return None
+    if v.state.retry_at > v.track.answered_at:
+        return v.state.retry_at
     pause = min(FIRST_RETRY_S * 2.0 ** min(v.track.failures - 1, 10), LONGEST_RETRY_S)
     return v.track.answered_at + max(pause, failure.retry_after_s)
 
@@ -51,6 +53,14 @@ def set_is_deleted(v: View) -> bool:
 
 def set_is_claimed(v: View) -> bool:
     return is_claimed(v.state)
+
+
+def set_is_active(v: View) -> bool:
+    return is_active(v.state)
+
+
+def retry_requested(v: View) -> bool:
+    return v.state.retry_at > v.since
 
 
 def spec_was_edited(v: View) -> bool:

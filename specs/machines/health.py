@@ -2,7 +2,7 @@
 
 from events.notes import ClearFailures, Hurdle, PlanRunners, Purpose
 from specs import queries as q
-from specs.machines.common import Effects
+from specs.machines.common import Effects, retry_requested
 from specs.machines.scaling import can_build_runners, new_names, trial_length
 from specs.phases import HealthPhase as P
 from specs.phases import M
@@ -39,7 +39,8 @@ def probe_is_out(v: View) -> bool:
 
 
 def can_probe(v: View) -> bool:
-    return v.load.free_slots > 0 and can_build_runners(v)
+    idle_on_purpose = q.is_paused(v.state) and v.load.shortfall <= 0
+    return v.load.free_slots > 0 and can_build_runners(v) and not idle_on_purpose
 
 
 def has_runners(v: View) -> bool:
@@ -92,6 +93,7 @@ _WHILE_FAILING = (
     go(P.HEALTHY, when=runner_spec_changed, do=clear_failures),
 )
 _RECOVER = go(P.HEALTHY, unless=is_outdated, do=clear_failures)
+_RETRY = go(P.PARKED_PROBING, when=(retry_requested, can_probe), do=launch_probe)
 
 HEALTH = Machine[View](
     M.HEALTH,
@@ -108,6 +110,7 @@ HEALTH = Machine[View](
         P.BACKING_OFF,
         "Runners keep failing, so none is launched; Ready gives the last failure.",
         *_WHILE_FAILING,
+        go(P.PROBING, when=(retry_requested, can_probe), do=launch_probe),
         at(probe_time, go=P.PROBING, when=can_probe, do=launch_probe),
     ),
     Phase(
@@ -121,6 +124,7 @@ HEALTH = Machine[View](
         P.PARKED,
         "GitHub refused a runner as too old; Ready says RunnerOutdated.",
         _RECOVER,
+        _RETRY,
         after(outdated_probe_delay, go=P.PARKED_PROBING, when=can_probe, do=launch_probe),
     ),
     Phase(
@@ -134,6 +138,7 @@ HEALTH = Machine[View](
         P.STILL_PARKED,
         "The last probe did not end the refusal.",
         _RECOVER,
+        _RETRY,
         after(outdated_probe_interval, go=P.PARKED_PROBING, when=can_probe, do=launch_probe),
     ),
 )

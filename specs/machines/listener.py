@@ -5,7 +5,14 @@ from specs import bodies, metadata
 from specs import queries as q
 from specs.machines import children
 from specs.machines.children import VANISHED, deletion_requested, exists, forget, lacks_finalizer
-from specs.machines.common import Effects, awaiting_answer, retry_time, set_is_deleted, succeeded
+from specs.machines.common import (
+    Effects,
+    awaiting_answer,
+    retry_time,
+    set_is_active,
+    set_is_deleted,
+    succeeded,
+)
 from specs.phases import ChildPhase as P
 from specs.phases import M, SessionPhase
 from specs.views import ListenerView, present
@@ -41,10 +48,6 @@ def needs_update(v: ListenerView) -> bool:
 
 def has_pod_of_arc(v: ListenerView) -> bool:
     return v.object.spec.image != "" and not v.record.evicted
-
-
-def set_is_active(v: ListenerView) -> bool:
-    return q.is_active(v.state)
 
 
 def session_is_its_own(v: ListenerView) -> bool:

@@ -12,6 +12,7 @@ from specs.machines.common import (
     cause,
     credentials_given_up,
     retry_time,
+    set_is_active,
     set_is_deleted,
     spec_was_edited,
     succeeded,
@@ -25,10 +26,6 @@ from statemachine import Action, Machine, Phase, after, at, go
 
 def id_is_recorded(v: View) -> bool:
     return q.scale_set_id(v.state) > 0
-
-
-def set_is_active(v: View) -> bool:
-    return q.is_active(v.state)
 
 
 def url_changed(v: View) -> bool:

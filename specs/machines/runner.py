@@ -5,7 +5,13 @@ A pod that may be working is deleted only from Retiring, after GitHub has agreed
 
 from specs.machines import runner_actions as do
 from specs.machines import runner_facts as f
-from specs.machines.common import awaiting_answer, credentials_given_up, retry_time, succeeded
+from specs.machines.common import (
+    awaiting_answer,
+    credentials_given_up,
+    retry_requested,
+    retry_time,
+    succeeded,
+)
 from specs.phases import M
 from specs.phases import RunnerPhase as P
 from specs.views import RunnerView
@@ -103,6 +109,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.STUCK,
         "The kubelet cannot start a container; Ready says PodsNotStarting.",
         go(P.STARTING, unless=f.pod_is_blocked),
+        go(P.RETIRING, when=retry_requested),
         go(P.RETIRING, when=f.is_unwanted),
         at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
     ),
@@ -113,6 +120,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         *_WATCH_POD,
         go(P.RETIRING, when=f.is_unwanted),
         at(f.trial_end, do=do.vouch_for_work),
+        at(f.max_idle_age, do=do.mark_aged),
         _LOOK_IF_UNWATCHED,
         waits_for="a job",
     ),

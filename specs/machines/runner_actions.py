@@ -62,6 +62,10 @@ def forget(v: RunnerView) -> Effects:
     yield n.Forget(Kind.RUNNER)
 
 
+def mark_aged(v: RunnerView) -> Effects:
+    yield n.MarkAged()
+
+
 def note_ending(v: RunnerView) -> Effects:
     last_seen = v.runner.pod
     ending = last_seen.exit if last_seen and last_seen.exit else Exit(reason=facts.POD_LOST)

@@ -165,6 +165,13 @@ def trial_end(v: RunnerView) -> float | None:
     return v.runner.up_at + v.runner.trial_s if v.runner.trial_s else None
 
 
+def max_idle_age(v: RunnerView) -> float | None:
+    """An adopted runner's age is read from its object, so that a loss of the log does not make it young."""
+    runner, limit = v.runner, v.deadlines.max_idle_age
+    idle_since = runner.object.created_at if runner.object and not runner.planned else runner.up_at
+    return idle_since + limit if limit and not runner.aged else None
+
+
 def exit_grace(v: RunnerView) -> float:
     return v.deadlines.exit_grace
 

@@ -79,7 +79,7 @@ def _order(v: View) -> HoldSession | None:
         spec = listener.spec
         if listener.stopped or (spec.image and not state.listeners[listener.name].evicted):
             continue
-        order = HoldSession(spec.access, spec.scale_set_id, spec.max_runners)
+        order = HoldSession(spec.access, spec.scale_set_id, 0 if q.is_paused(state) else spec.max_runners)
         recorded = "" if state.session else listener.status.get("sessionId", "")
         return msgspec.structs.replace(order, session_id=_known_id(v, order) or recorded)
     return None

@@ -14,6 +14,7 @@ from specs.fold import Dispatch
 from workers.actions import Connections
 from workers.execute import objects, runners, scale_sets
 from workers.execute.notices import Notices
+from workers.execute.rights import OptionalRights
 from workers.execute.task import ClaimLost, Task
 from workers.kube import Cluster
 
@@ -34,6 +35,8 @@ HANDLERS: dict[type, Callable[[Task, Any], None]] = {
     c.CreateRunner: runners.create_runner,
     c.CreatePod: runners.create_pod,
     c.RemovePod: runners.remove_pod,
+    c.MarkPod: runners.mark_pod,
+    c.KeepBudget: objects.keep_budget,
     c.ReadLog: runners.read_log,
     c.RegisterRunner: runners.register,
     c.DeregisterRunner: runners.deregister,
@@ -51,7 +54,8 @@ HANDLERS: dict[type, Callable[[Task, Any], None]] = {
 class Executor:
     def __init__(self, cluster: Cluster, connections: Connections, controller_namespace: str) -> None:
         self._cluster, self._connections = cluster, connections
-        self._notices = Notices(cluster, controller_namespace)
+        self._rights = OptionalRights()
+        self._notices = Notices(cluster, self._rights, controller_namespace)
 
     def run(self, dispatch: Dispatch, fence: Callable[[], None]) -> Outcome | None:
         """`fence` is called just before each side effect, and raises ClaimLost to prevent it."""
@@ -59,7 +63,7 @@ class Executor:
         if isinstance(command, c.RecordEvent):
             self._notices.record(command)
             return None
-        task = Task(self._cluster, self._connections, dispatch.body or {}, fence)
+        task = Task(self._cluster, self._connections, self._rights, dispatch.body or {}, fence)
         failure = None
         try:
             HANDLERS[type(command)](task, command)

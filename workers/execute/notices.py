@@ -4,7 +4,6 @@ import hashlib
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
 
 import structlog
 
@@ -12,28 +11,22 @@ from events.commands import RecordEvent
 from events.failures import CallFailed, Cause
 from events.objects import SetObject
 from specs import names
+from workers.execute.rights import OptionalRights
 from workers.kube import Cluster
 
 log = structlog.get_logger()
 
 LONGEST_EVENT_MESSAGE = 1024
-RIGHT_RECHECK_S = 60.0
 REMEMBERED_EVENTS = 2000
 ISOLATED_REASON = "InternalError"
-
-
-@cache
-def warn_of_missing_right(right: str, feature: str) -> None:
-    log.warning("an optional right is missing; jobs are not affected", right=right, off=feature)
 
 
 class Notices:
     """An Event's name is a digest of what it says, so a repeat counts up instead of making another."""
 
-    def __init__(self, cluster: Cluster, controller_namespace: str) -> None:
-        self._cluster, self._home = cluster, controller_namespace
+    def __init__(self, cluster: Cluster, rights: OptionalRights, controller_namespace: str) -> None:
+        self._cluster, self._rights, self._home = cluster, rights, controller_namespace
         self._counts: dict[str, int] = {}
-        self._refused_at: dict[str, float] = {}  # by namespace
         self._lock = threading.Lock()
 
     def record(self, notice: RecordEvent) -> None:
@@ -44,17 +37,18 @@ class Notices:
             log.error if notice.reason.endswith("Orphaned") else log.warning if notice.warning else log.info
         )
         level(message, scale_set=f"{about.namespace}/{about.name}", reason=notice.reason)
-        with suppress(CallFailed):
-            # A terminating namespace takes no new object, and its Roles may be gone already.
-            if not self._write(about.namespace, notice, message) and not self._write(
-                self._home, notice, message
-            ):
-                warn_of_missing_right("create events", "Kubernetes Events")
+        # A terminating namespace takes no new object, and its Roles may be gone already.
+        for namespace in dict.fromkeys((about.namespace, self._home)):
+            try:
+                with self._rights.using("create events", namespace, quietly=namespace != self._home):
+                    self._write(namespace, notice, message)
+                return
+            except CallFailed as error:
+                if error.cause not in (Cause.FORBIDDEN, Cause.NOT_FOUND):
+                    return
 
-    def _write(self, namespace: str, notice: RecordEvent, message: str) -> bool:
+    def _write(self, namespace: str, notice: RecordEvent, message: str) -> None:
         now, about = datetime.now(UTC), notice.about
-        if now.timestamp() - self._refused_at.get(namespace, 0.0) < RIGHT_RECHECK_S:
-            return False
         digest = hashlib.blake2s(f"{about.uid}/{notice.reason}/{message}".encode(), digest_size=8).hexdigest()
         name, second = f"{about.name[:200]}.{digest}", now.strftime("%Y-%m-%dT%H:%M:%SZ")
         involved = {"kind": about.kind, "namespace": about.namespace, "name": about.name, "uid": about.uid}
@@ -78,20 +72,17 @@ class Notices:
         try:
             self._cluster.create("Event", namespace, event)
         except CallFailed as error:
-            if error.cause == Cause.ALREADY_EXISTS:
+            if error.cause != Cause.ALREADY_EXISTS:
+                raise
+            with suppress(CallFailed):
                 self._cluster.patch(
                     "Event", namespace, name, {"count": max(count, 2), "lastTimestamp": second}
                 )
-            elif error.cause in (Cause.FORBIDDEN, Cause.NOT_FOUND):
-                self._refused_at[namespace] = now.timestamp()
-                return False
-        return True
 
     def _count(self, name: str) -> int:
         with self._lock:
-            if len(self._counts) + len(self._refused_at) > REMEMBERED_EVENTS:
+            if len(self._counts) > REMEMBERED_EVENTS:
                 self._counts.clear()
-                self._refused_at.clear()
             self._counts[name] = self._counts.get(name, 0) + 1
             return self._counts[name]
 

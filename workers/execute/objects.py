@@ -84,6 +84,18 @@ def find_runners(task: Task, command: c.FindRunners) -> None:
             task.saw(Kind.RUNNER, raw)
 
 
+def keep_budget(task: Task, command: c.KeepBudget) -> None:
+    """A namesake that somebody else made is left alone."""
+    kind, about = "PodDisruptionBudget", task.body["metadata"]
+    with task.rights.using("manage poddisruptionbudgets", about["namespace"], quietly=not command.wanted):
+        existing = task.cluster.find(kind, about["namespace"], about["name"])
+        if command.wanted and not existing:
+            task.fence()
+            task.cluster.create(kind, about["namespace"], task.body)
+        elif existing and not command.wanted and _parent(existing) == command.owner.uid:
+            task.delete(Ref(kind, about["namespace"], about["name"], existing["metadata"]["uid"]))
+
+
 def remove_listener_parts(task: Task, command: c.RemoveListenerParts) -> None:
     home, name = command.listener.namespace, command.listener.name
     secrets = (Ref("Secret", home, name + suffix) for suffix in ("-config", "-proxy", ""))

@@ -11,7 +11,6 @@ from specs import names
 from specs.bodies import object_metadata
 from specs.pods import last_words
 from workers.actions import ActionsClient, Runner
-from workers.execute.notices import warn_of_missing_right
 from workers.execute.task import ClaimLost, Task
 
 LOG_TAIL_LINES = 15
@@ -86,16 +85,19 @@ def remove_pod(task: Task, command: c.RemovePod) -> None:
             task.delete(Ref(kind, pod.namespace, raw["metadata"]["name"], raw["metadata"]["uid"]))
 
 
+def mark_pod(task: Task, command: c.MarkPod) -> None:
+    pod = command.pod
+    with task.rights.using("patch pods", pod.namespace):
+        task.fence()
+        task.cluster.patch(Kind.POD, pod.namespace, pod.name, task.body)
+
+
 def read_log(task: Task, command: c.ReadLog) -> None:
     pod = command.pod
-    try:
+    with task.rights.using("get pods/log", pod.namespace):
         tail = task.cluster.pod_log(
             pod.namespace, pod.name, names.RUNNER_CONTAINER, LOG_TAIL_LINES, LOG_TAIL_BYTES
         )
-    except CallFailed as error:
-        if error.cause == Cause.FORBIDDEN:
-            warn_of_missing_right("get pods/log", "the last output of runners that exit 0 without a job")
-        raise
     task.result = LogRead(last_words(tail))
 
 

@@ -8,6 +8,7 @@ from events.objects import AnyObject, Kind, Ref
 from events.results import Result
 from specs.observe import observe
 from workers.actions import Connections
+from workers.execute.rights import OptionalRights
 from workers.kube import Cluster
 
 Raw = dict[str, Any]
@@ -19,9 +20,15 @@ class ClaimLost(Exception):
 
 class Task:
     def __init__(
-        self, cluster: Cluster, connections: Connections, body: Raw, fence: Callable[[], None]
+        self,
+        cluster: Cluster,
+        connections: Connections,
+        rights: OptionalRights,
+        body: Raw,
+        fence: Callable[[], None],
     ) -> None:
         self.cluster, self.connections, self.body, self.fence = cluster, connections, body, fence
+        self.rights = rights
         self.result: Result | None = None
         self.seen: list[AnyObject] = []
         self.gone: list[Ref] = []
