@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+import structlog
 
+from arcfold.arc_flags import idle_flags_given, with_idle_flags
 from arcfold.errors import BadInput, Problem
 from arcfold.settings import CONTROLLER_SETTINGS, build_config, with_settings
 from workers import logs
@@ -22,6 +24,8 @@ def starting(name: str, values: dict[str, Any]) -> Iterator[logs.LogStyle]:
     _set_title(f"arcfold {name}")
     style = logs.LogStyle(values["log_level"], values["log_format"])
     logs.configure(style, name)
+    for flag in idle_flags_given(values):
+        structlog.get_logger().warning(f"ARC's flag --{flag.name} has no effect: {flag.why}")
 
     from workers.startup import StartupProblem
 
@@ -34,6 +38,7 @@ def starting(name: str, values: dict[str, Any]) -> Iterator[logs.LogStyle]:
 def role_command(role: str, description: str) -> click.Command:
     @click.command(role, help=description)
     @with_settings(CONTROLLER_SETTINGS)
+    @with_idle_flags
     def command(**values: Any) -> int:
         config = build_config(values)
         if not config.redis_url:

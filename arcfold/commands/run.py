@@ -5,6 +5,7 @@ from typing import Any
 import click
 import msgspec
 
+from arcfold.arc_flags import with_idle_flags
 from arcfold.errors import Problem
 from arcfold.roles import starting
 from arcfold.settings import CONTROLLER_SETTINGS, build_config, with_settings
@@ -12,6 +13,7 @@ from arcfold.settings import CONTROLLER_SETTINGS, build_config, with_settings
 
 @click.command("run")
 @with_settings(CONTROLLER_SETTINGS)
+@with_idle_flags
 def command(**values: Any) -> int:
     """Run the controller: a watcher, a listener and a worker, each restarted if it dies.
 
