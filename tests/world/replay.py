@@ -20,6 +20,8 @@ def replay_difference(stream):
     for entry in in_fold_order(stream.entries):
         recorded = entry.event
         if isinstance(recorded, Decision):
+            # A checkpoint that was committed with the decision has moved the position on.
+            deciding.state.position = recorded.position
             again = deciding.decide(recorded.at)
             if encode(again) != encode(recorded):
                 return f"entry {entry.position} of {stream.key} holds {recorded}, and a replay gives {again}"

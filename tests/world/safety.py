@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from events import commands as c
-from events.notes import RecordEnding
+from events.notes import AcceptSpec, RecordEnding
 from events.objects import Kind
 from specs import names
 from specs.machines.runner_facts import ABANDONED
@@ -57,11 +57,11 @@ class Safety:
         self.abandoned = set()  # runners given up for want of credentials, with no job known
         self._world, self._cluster = world, world.cluster
         self._maxima = defaultdict(dict)  # of each set's specs, by UID and generation, oldest first
-        self._launched_under = {}
+        self._accepted, self._launched_under = {}, {}
         self._claimed = set()
         self._registered = set()
         self._spent_configs = set()
-        self._orphan_reports = []
+        self.orphan_reports = []
         world.cluster.observers.append(self._observe)
 
     def broken(self, rule, details):
@@ -69,7 +69,7 @@ class Safety:
             self.violations.append(Violation(rule, f"{details}, at {self._world.elapsed:.3f} s"))
 
     def was_reported_as_orphan(self, words):
-        return any(report.startswith(words) for report in self._orphan_reports)
+        return any(report.startswith(words) for report in self.orphan_reports)
 
     def logged(self, data):
         if TOKEN_PREFIX.encode() in data or _JIT_PREFIX in data:
@@ -79,21 +79,27 @@ class Safety:
         if outcome.failure and "failed unexpectedly" in outcome.failure.message:
             self.broken(HANDLER_CRASHED, outcome.failure.message)
 
-    def decided(self, key, fold, decision, now):
-        state = fold.state
-        for step in decision.steps if decision else ():
+    def decided(self, key, warm, now):
+        """The warm fold looks only at what was touched; one that looks at everything must agree."""
+        cold = restored(warm)
+        if missed := cold.decide(now):
+            self.broken(COLD_FOLD_DIFFERS, f"{key} missed {missed.steps[0]}")
+        elif cold.next_deadline != warm.next_deadline:
+            self.broken(COLD_FOLD_DIFFERS, f"{key} wakes at {warm.next_deadline}, not {cold.next_deadline}")
+
+    def committed(self, key, state, decision):
+        for step in decision.steps:
             for effect in step.effects:
-                if isinstance(effect, c.CreatePod):
-                    spec = state.set and state.accepted and (state.set.uid, state.accepted.generation)
-                    self._launched_under[effect.name] = spec
+                if isinstance(effect, AcceptSpec):
+                    self._accepted[key] = state.set.uid, effect.blueprint.generation
+                elif isinstance(effect, c.CreatePod):
+                    self._launched_under[effect.name] = self._accepted[key]
                 elif isinstance(effect, c.RecordEvent) and effect.reason.endswith("Orphaned"):
-                    self._orphan_reports.append(effect.message)
+                    self.orphan_reports.append(effect.message)
                 elif isinstance(effect, RecordEnding) and effect.exit.reason == ABANDONED:
                     runner = state.runners[step.subject]
                     if not runner.job and not runner.held_busy:
                         self.abandoned.add(step.subject)
-        if self._world.compares_cold_fold():
-            self._compare_with_cold_fold(key, fold, now)
 
     def scale_set_created(self, created):
         owner = self._cluster.peek(Kind.SET, *self._world.faults.key.split("/"))
@@ -114,13 +120,6 @@ class Safety:
             if url and id.isdigit()
             else None
         )
-
-    def _compare_with_cold_fold(self, key, warm, now):
-        cold = restored(warm)
-        if missed := cold.decide(now):
-            self.broken(COLD_FOLD_DIFFERS, f"{key} missed {missed.steps[0]}")
-        elif cold.next_deadline != warm.next_deadline:
-            self.broken(COLD_FOLD_DIFFERS, f"{key} wakes at {warm.next_deadline}, not {cold.next_deadline}")
 
     def _observe(self, change):
         about = change.new["metadata"]

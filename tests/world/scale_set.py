@@ -1,5 +1,6 @@
 """One installed release, as its user sees and changes it."""
 
+import base64
 from typing import NamedTuple
 
 from events.codec import in_fold_order
@@ -158,11 +159,17 @@ class ScaleSet:
             if self._cluster.peek(obj["kind"], self.namespace, obj["metadata"]["name"]):
                 self._cluster.delete(obj["kind"], self.namespace, obj["metadata"]["name"])
 
-    def remove_secret(self):
+    def remove_secret(self, name=None):
         """The credentials go at once, whatever finalizer they have."""
-        self._cluster.patch("Secret", self.namespace, self.secret_name, {"metadata": {"finalizers": None}})
-        if self._cluster.peek("Secret", self.namespace, self.secret_name):
-            self._cluster.delete("Secret", self.namespace, self.secret_name)
+        name = name or self.secret_name
+        self._cluster.patch("Secret", self.namespace, name, {"metadata": {"finalizers": None}})
+        if self._cluster.peek("Secret", self.namespace, name):
+            self._cluster.delete("Secret", self.namespace, name)
+
+    def stored_token(self):
+        """The token in the Secret that the spec names, if there is one."""
+        secret = self._cluster.peek("Secret", self.namespace, self.spec["githubConfigSecret"])
+        return secret and base64.b64decode(secret["data"]["github_token"]).decode()
 
     def write_secret(self, token=None, name=None):
         """Stores a token, by default a new and valid one, and returns it."""

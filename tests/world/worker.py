@@ -1,7 +1,7 @@
 """A worker process: the production `Fold` and `Executor`, with claims and timers on the virtual clock."""
 
 import math
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,7 +45,17 @@ class Worker:
         self._world = world
         self._woken = set()
         self._deadlines = {}
+        self._at_work = None  # the executor whose command is making requests
         self._be_born()
+
+    @property
+    def executing(self):
+        return self._at_work is self._executor
+
+    @contextmanager
+    def suspended(self):
+        with self._working_with(None):
+            yield
 
     def fold_of(self, key):
         """A fold that has read the whole log; the working one is not disturbed."""
@@ -85,6 +95,14 @@ class Worker:
     def forget_tokens(self):
         self._connections.grants.clear()
 
+    @contextmanager
+    def _working_with(self, executor):
+        before, self._at_work = self._at_work, executor
+        try:
+            yield
+        finally:
+            self._at_work = before
+
     def _be_born(self):
         world = self._world
         self.cache, self._checkpoints_due = {}, set()
@@ -106,7 +124,8 @@ class Worker:
             stream.append(Configured(self._world.controller_settings, FINGERPRINT), wake=False)
             self._catch_up(cached)
         decision = fold.decide(now)
-        self._world.safety.decided(key, fold, decision, now)
+        if self._world.compares_cold_fold():
+            self._world.safety.decided(key, fold, now)
         dispatches = fold.dispatches(decision) if decision else []
         if decision:
             cached.committing = True
@@ -129,6 +148,7 @@ class Worker:
             stream.append(Checkpoint(fold.state.position, msgspec.Raw(fold.snapshot())), wake=False)
         if decision:
             stream.append(decision, wake=False)
+            world.safety.committed(key, fold.state, decision)
         for dispatch in dispatches:
             self._hand_out(stream, dispatch)
         self._set_timer(key, fold.next_deadline)
@@ -154,7 +174,7 @@ class Worker:
             stream.order = command
             world.listener.nudge(stream.key)
         elif isinstance(command, RecordEvent):
-            with suppress(WorkerDied), world.on_behalf_of(stream.key):
+            with world.on_behalf_of(stream.key):
                 executor.run(dispatch, lambda: None)
         else:
             stream.claims[dispatch.call] = False
@@ -186,7 +206,7 @@ class Worker:
 
         if executor is not self._executor:
             return
-        with world.on_behalf_of(stream.key):
+        with world.on_behalf_of(stream.key), self._working_with(executor):
             fault = world.faults.failure_for(type(dispatch.command))
             try:
                 outcome = executor.run(dispatch, fence) if not fault or fault.after_effect else None
