@@ -3,16 +3,20 @@
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 NEED_PYTHON = $(or $(PYTHON),$(error Python 3.11 or later is needed: put it on PATH, or run make PYTHON=/path/to/python))
+SEEDS ?= 10000
 BIN := .venv/bin
 PIP := -m pip --disable-pip-version-check
 
-.PHONY: help demo test test-slow lint docs lock
+.PHONY: help demo test test-slow simulate bench soak lint docs lock
 .NOTPARALLEL:
 
 help:
 	@echo "make demo       Run jobs on a local sandbox. Options: ARGS='--jobs 50 --keep'"
 	@echo "make test       Lint, check types and imports, and run the tests. Options: ARGS='-k name'"
 	@echo "make test-slow  Run the tests that make test leaves out"
+	@echo "make simulate   Run the deterministic simulation. Options: SEEDS=10000"
+	@echo "make bench      Measure bursts on the sandbox. Options: ARGS='burst --arc FOLDER'"
+	@echo "make soak       Run 20,000 jobs, and watch memory"
 	@echo "make docs       Write the generated parts of docs/"
 	@echo "make lock       Pin the newest allowed versions in requirements.lock"
 
@@ -20,10 +24,19 @@ demo: .venv/has-sandbox
 	@$(BIN)/python -m arcfold demo $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 test-slow: .venv/has-dev
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+simulate: .venv/has-dev
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(ARGS)
+
+bench: .venv/has-sandbox
+	$(BIN)/python -m benchmarks.race $(ARGS)
+
+soak: .venv/has-dev
+	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

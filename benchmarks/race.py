@@ -1,0 +1,189 @@
+"""Gives arcfold, and ARC if its binaries are named, the same work on a fresh sandbox each. Linux only."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from benchmarks.controllers import Arc, Arcfold, Controller
+from sandbox import Sandbox
+from sandbox.manifests import release
+
+NAMESPACE = "ci"
+SERVICE_LATENCY_S = 0.1
+PATIENCE_S = 600.0
+
+Figures = dict[str, float]
+
+
+class Track:
+    """One controller on one sandbox."""
+
+    def __init__(self, box: Sandbox, controller: Controller) -> None:
+        self.box, self.controller, self.github = box, controller, box.github
+
+    def install(self, names: list[str], max_runners: int | None = None) -> float:
+        """The seconds until all of these sets listen."""
+        url, credentials = self.github.config_url("example-org"), self.github.issue_pat()
+        releases = [release(name, NAMESPACE, url, credentials, max_runners=max_runners) for name in names]
+        # Only the sets themselves are timed: the rest of a release is none of the controller's work.
+        self.box.cluster.apply([part for objects in releases for part in objects[:-1]])
+        expected, started = len(self.github.sessions()) + len(names), time.monotonic()
+        self.box.cluster.apply([objects[-1] for objects in releases])
+        return until(lambda: sum(each.open_polls > 0 for each in self.github.sessions()) >= expected, started)
+
+    def is_clean(self) -> bool:
+        if self.box.kubelet.live_pods(NAMESPACE) or self.github.runners():
+            return False
+        left = (self.box.cluster.list(kind, NAMESPACE) for kind in ("EphemeralRunner", "Pod", "Secret"))
+        return not any("-runner-" in each["metadata"]["name"] for objects in left for each in objects)
+
+    def memory_mb(self) -> float:
+        rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in self.controller.pids())
+        return sum(int(text.partition("\nPss:")[2].split()[0]) for text in rollups) / 1024
+
+    def cpu_s(self) -> float:
+        stats = (
+            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.controller.pids()
+        )
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+    def idle_cpu_percent(self, seconds: float = 20.0) -> float:
+        before = self.cpu_s()
+        time.sleep(seconds)
+        return 100 * (self.cpu_s() - before) / seconds
+
+
+def until(condition: Callable[[], object], started: float, every_s: float = 0.1) -> float:
+    while not condition():
+        if time.monotonic() - started > PATIENCE_S:
+            raise SystemExit(f"The work was not done after {PATIENCE_S:.0f} s.")
+        time.sleep(every_s)
+    return time.monotonic() - started
+
+
+@contextmanager
+def fresh(
+    controller: Controller, *, latency_s: float = SERVICE_LATENCY_S, audit: bool = False
+) -> Iterator[Track]:
+    with Sandbox(crds=controller.crds(), audit=audit) as box:
+        box.cluster.create_namespace(NAMESPACE)
+        box.github.settings.latency_s = latency_s
+        controller.start(box)
+        try:
+            yield Track(box, controller)
+            if box.github.violations:
+                click.echo(f"{controller.name} broke a rule: {box.github.violations[:3]}", err=True)
+        finally:
+            controller.stop()
+
+
+def one_job(controller: Controller) -> Figures:
+    with fresh(controller, latency_s=0.0) as track:
+        track.install(["linux"])
+        samples = []
+        for _ in range(21):
+            time.sleep(0.5)
+            before, started = track.box.kubelet.pods_created(NAMESPACE), time.monotonic()
+            [job] = track.github.queue_jobs("linux", duration_s=0.05)
+            samples.append(
+                until(lambda n=before: track.box.kubelet.pods_created(NAMESPACE) > n, started, 0.001)
+            )
+            until(lambda job=job: job.result and track.is_clean(), started)
+        return {"One job, from queued to pod created (ms)": 1000 * statistics.median(samples[1:])}
+
+
+def burst(controller: Controller) -> Figures:
+    with fresh(controller) as track:
+        track.install(["linux"])
+        started, cpu_before = time.monotonic(), track.cpu_s()
+        jobs = track.github.queue_jobs("linux", 1000, duration_s=None)
+        start_s = until(lambda: all(job.state == "running" for job in jobs), started)
+        # Let the statuses of the start be written, so that they are not charged to the end.
+        until(lambda: track.idle_cpu_percent(1.0) < 10, started)
+        started = time.monotonic()
+        for job in jobs:
+            track.github.finish_job(job)
+        end_s = until(track.is_clean, started, 1.0)
+        return {
+            "1,000 jobs, until all run (s)": start_s,
+            "Those 1,000 end, until nothing is left (s)": end_s,
+            "Pods made for them": track.box.kubelet.pods_created(NAMESPACE),
+            "The controller's CPU time for them (s)": track.cpu_s() - cpu_before,
+        }
+
+
+def churn(controller: Controller) -> Figures:
+    with fresh(controller) as track:
+        track.install(["linux"], max_runners=100)
+        started = time.monotonic()
+        jobs = track.github.queue_jobs("linux", 600, duration_s=1.0)
+        seconds = until(lambda: all(job.result for job in jobs), started)
+        return {"600 one-second jobs on 100 runners (jobs/s)": len(jobs) / seconds}
+
+
+def requests(controller: Controller) -> Figures:
+    with fresh(controller, audit=True) as track:
+        track.install(["linux"])
+        time.sleep(3)
+        before, started = len(track.box.plane.audit_events()), time.monotonic()
+        jobs = track.github.queue_jobs("linux", 50, duration_s=3.0)
+        until(lambda: all(job.result for job in jobs) and track.is_clean(), started)
+        time.sleep(3)
+        return {"API requests per job": (len(track.box.plane.audit_events()) - before) / len(jobs)}
+
+
+def many_sets(controller: Controller) -> Figures:
+    with fresh(controller) as track:
+        track.install(["first"])
+        time.sleep(3)
+        figures = {"Memory with one idle set (MB)": track.memory_mb()}
+        figures["CPU with one idle set (% of a core)"] = track.idle_cpu_percent()
+        figures["100 new sets, until all listen (s)"] = track.install(
+            [f"set-{number}" for number in range(100)]
+        )
+        time.sleep(10)
+        return figures | {"Memory with those idle (MB)": track.memory_mb()}
+
+
+def five_hundred_sets(controller: Controller) -> Figures:
+    if not isinstance(controller, Arcfold):
+        return {}
+    with fresh(controller) as track:
+        figures = {
+            "500 new sets, until all listen (s)": track.install([f"set-{number}" for number in range(500)])
+        }
+        time.sleep(10)
+        figures["Memory with those 500 idle (MB)"] = track.memory_mb()
+        return figures | {"CPU with those 500 idle (% of a core)": track.idle_cpu_percent(50)}
+
+
+WORK = {each.__name__: each for each in (one_job, burst, churn, requests, many_sets, five_hundred_sets)}
+
+
+@click.command(help=__doc__)
+@click.argument("work", nargs=-1, type=click.Choice(list(WORK)))
+@click.option(
+    "--arc",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    envvar="ARCFOLD_BENCH_ARC",
+    help="A folder with ARC's manager, ghalistener and crds/.",
+)
+@click.option(
+    "--arc-flags", default="", envvar="ARCFOLD_BENCH_ARC_FLAGS", help="Further flags for its manager."
+)
+def main(work: tuple[str, ...], arc: Path | None, arc_flags: str) -> None:
+    controllers: list[Controller] = [Arcfold(), *([Arc(arc, arc_flags)] if arc else [])]
+    click.echo(f"{'':48}" + "".join(f"{each.name:>10}" for each in controllers))
+    for name in work or WORK:
+        results = [WORK[name](controller) for controller in controllers]
+        for row in results[0]:
+            click.echo(f"{row:48}" + "".join(f"{each[row]:10.1f}" for each in results if row in each))
+
+
+if __name__ == "__main__":
+    main()
