@@ -1,6 +1,6 @@
 """How an object looks from outside, in a word or two."""
 
-from events.objects import AnyObject, ListenerObject, PodObject, RunnerObject
+from events.objects import AnyObject, ListenerObject, PodObject, RunnerObject, SetObject
 
 GONE = "gone"
 
@@ -22,6 +22,8 @@ def look(seen: AnyObject) -> str:
             and (seen.status.get("jobId") or seen.status.get("jobRequestId"))
         ):
             phase = "Busy"
+        elif isinstance(seen, SetObject) and seen.generation > 1:
+            phase += f", generation {seen.generation}"
     return f"{phase}, deleting" if seen.deleting else phase
 
 

@@ -16,7 +16,7 @@ class Life(Struct, eq=False):
     over: bool = False
 
 
-class Moment(Struct, eq=False):
+class Moment(Struct, eq=False, gc=False):
     at: float
     position: int
     resource: str  # a kind, or a machine
@@ -28,6 +28,7 @@ class Transition(Moment, eq=False):
     step: Step
     cause: Entry | None  # the last fact that bore on it; none where only time had passed
     outcome: Entry | None = None  # filled in when the log gets there
+    told_early: bool = False  # before its outcome was known
 
 
 class Answer(Moment, eq=False):
@@ -55,6 +56,16 @@ class Fact(Moment, eq=False):
     """Anything else that the log says of the set as a whole."""
 
     entry: Entry
+
+
+class Summary(Moment, eq=False):
+    """Stands for what healthy runners and their jobs did from `at` to `until`."""
+
+    until: float
+    started: int = 0
+    finished: int = 0
+    names: list[str] = []  # of the first few runners
+    jobs: dict[str, int] = {}  # by stage
 
 
 class ReadyChange(Moment, eq=False):

@@ -8,6 +8,7 @@ from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, 
 from arcfold.replay.walk import Log
 from events import facts as f
 from events.commands import RecordEvent, WriteStatus
+from events.failures import Cause
 from events.notes import RecordFailure, RecordRefusal
 from events.objects import AnyObject, Kind
 from specs.inventory import MACHINES_OF, objects_of
@@ -26,6 +27,7 @@ TROUBLED_PHASES = frozenset(
 _RUNNER_MACHINES = frozenset(MACHINES_OF[Kind.RUNNER])
 _RUNNER_KINDS = frozenset({Kind.RUNNER, Kind.POD})
 _ALARMS = frozenset({RecordFailure, RecordRefusal})
+_ROUTINE_CAUSES = frozenset({Cause.NOT_FOUND, Cause.CONFLICT, Cause.JOB_STILL_RUNNING})
 _UNTOLD = (f.TemplateSeen, f.Listed)
 
 
@@ -67,7 +69,7 @@ class Narrator:
             raise self.log.misfit(error) from None
         return self._told
 
-    def _life(self, name: str) -> Life:
+    def life(self, name: str) -> Life:
         life = self._lives.get(name)
         if life is None:
             life = self._lives[name] = Life(name)
@@ -87,7 +89,7 @@ class Narrator:
         state = self.log.fold.state
         lives = []
         for step in decision.steps:
-            life = self._life(step.subject) if step.machine in _RUNNER_MACHINES else None
+            life = self.life(step.subject) if step.machine in _RUNNER_MACHINES else None
             cause = self._facts.get(step.subject, self._last_fact) if life else self._last_fact
             moment = Transition(decision.at, entry.position, step.machine, step.subject, life, step, cause)
             self._told.append(moment)
@@ -124,7 +126,7 @@ class Narrator:
             machine, name, life = asked.resource, asked.name, asked.life
         else:
             machine, name = self.log.fold.state.calls.get(outcome.call, (Kind.SET, self.log.header.name))
-            life = self._life(name) if machine in _RUNNER_MACHINES else None
+            life = self.life(name) if machine in _RUNNER_MACHINES else None
         self._told.append(Answer(entry.at, entry.position, machine, name, life, entry, asked))
         if life and not life.over:
             self._facts[name] = entry
@@ -145,7 +147,7 @@ class Narrator:
             latest = new or old
             if new is old or latest is None:
                 continue
-            life = self._life(name) if kind in _RUNNER_KINDS else None
+            life = self.life(name) if kind in _RUNNER_KINDS else None
             source, target = look(old) if old else "", look(new) if new else GONE
             if source != target:
                 self._told.append(
@@ -162,11 +164,11 @@ class Narrator:
         state = log.fold.state
         if isinstance(event, f.MessageReceived) and event.jobs:
             for update in event.jobs:
-                life = self._life(update.runner_name) if update.runner_name in state.runners else None
+                life = self.life(update.runner_name) if update.runner_name in state.runners else None
                 if life:
                     self._facts[life.name], life.job = entry, life.job or update.job
                 self._told.append(JobNews(entry.at, entry.position, JOB, update.job.id, life, entry, update))
-        elif not isinstance(event, _UNTOLD):
+        elif state.epoch and not isinstance(event, _UNTOLD):
             self._told.append(Fact(entry.at, entry.position, Kind.SET, state.name, None, entry))
         if isinstance(event, f.Checkpoint) and state.set:
             self._note_ready(entry.at, entry.position, state.set.status)
@@ -188,9 +190,6 @@ def is_alarming(step: f.Step) -> bool:
 def is_trouble(outcome: f.Outcome) -> bool:
     """Writing to something that has just gone or changed, and asking for a busy runner, are routine."""
     return outcome.failure is not None and outcome.failure.cause not in _ROUTINE_CAUSES
-
-
-_ROUTINE_CAUSES = frozenset({"not_found", "conflict", "job_still_running"})
 
 
 def _known(state: State, kind: str, name: str) -> AnyObject | None:

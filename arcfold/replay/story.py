@@ -13,7 +13,7 @@ def story(log: Log, name: str) -> list[Moment]:
 
     `arcfold.replay.words.describe` puts each in words. A call's outcome is part of its transition.
     """
-    moments = list(_about(Narrator(log).moments(), name))
+    moments = list(about(Narrator(log).moments(), name))
     told = (each for each in moments if not (isinstance(each, Answer) and each.asked))
     return sorted(told, key=lambda each: each.at)
 
@@ -27,8 +27,8 @@ def is_job(job: Job | None, wanted: str) -> bool:
     )
 
 
-def _about(moments: Iterable[Moment], name: str) -> Iterator[Moment]:
-    # Which runner gets the job is known only later, so each one's moments wait until it has a job or is gone.
+def about(moments: Iterable[Moment], name: str) -> Iterator[Moment]:
+    """Which runner gets a job is known only later, so each one's moments wait until it has one or is gone."""
     waiting: dict[Life, list[Moment]] = {}
     for moment in moments:
         life = moment.life

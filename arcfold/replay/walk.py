@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import click
 import msgspec
@@ -11,10 +12,17 @@ import msgspec
 from arcfold.errors import BadInput
 from arcfold.inputs import Input, open_input
 from arcfold.replay.progress import progress_bar
-from events.facts import Checkpoint, Entry, EpochBegan
+from events.facts import Checkpoint, Decision, Entry, EpochBegan
 from events.logfile import UnreadableLog, read_log
 from events.scrub import printable
 from specs.fold import Fold
+
+LATEST_TIME = 221_845_392_000  # the year 9000
+
+
+def time_of(entry: Entry) -> float:
+    """A decision is written down a moment after it was made, perhaps after facts that it did not know."""
+    return entry.event.at if isinstance(entry.event, Decision) else entry.at
 
 
 class Log:
@@ -24,11 +32,18 @@ class Log:
         self.source = source
         try:
             self.header, self._entries = read_log(source)
+            self._first = list(islice(self._entries, 1))
         except UnreadableLog as error:
             raise BadInput(f"{source.name}, {error}") from None
         self.fold = Fold(self.header.namespace, self.header.name)
-        self.count = 0  # of the entries that have been applied
+        self.count = 0  # of the entries that have been given
         self.first_at = self.last_at = 0.0
+        self.ended = False  # its last entry has been given
+        self.on_applied: Callable[[Entry], None] | None = None
+        for first in self._first:
+            if self.header.source == "export" and not isinstance(first.event, Checkpoint | EpochBegan):
+                raise self.problem("the checkpoint that a log begins with is missing")
+            self.first_at = self.last_at = self._checked_time(first)
 
     @property
     def line(self) -> int:
@@ -37,27 +52,19 @@ class Log:
     def entries(self, until: float = math.inf) -> Iterator[Entry]:
         """Each must be given to `apply` before the next is asked for."""
         try:
-            for entry in self._entries:
-                if not 0 <= entry.at < _YEAR_9000:
-                    raise self.problem("its time is no date")
-                if not self.count:
-                    if not isinstance(entry.event, Checkpoint | EpochBegan):
-                        raise self.problem(
-                            "a log begins with a checkpoint or an epoch; this one lost that line"
-                        )
-                    self.first_at = entry.at
-                # A decision is written down a moment after it was made, perhaps after later facts.
-                at = getattr(entry.event, "at", entry.at)
+            for entry in chain(self._first, self._entries):
+                at = self._checked_time(entry)
                 if at > until:
                     return
                 self.count += 1
-                self.last_at = max(self.last_at, at)
+                if at > self.last_at:
+                    self.last_at = at
                 yield entry
         except UnreadableLog as error:
             raise BadInput(f"{self.source.name}, {error}") from None
+        self.ended = True
         if self._entries.cut_off_line or self.source.cut_off:
-            warning = f"{self.source.name} is cut off after line {self.line}; what is whole was read"
-            click.echo(f"arcfold: warning: {printable(warning)}", file=sys.stderr)
+            warn(f"{self.source.name} is cut off after line {self.line}; what is whole was read")
 
     def apply(self, entry: Entry) -> None:
         try:
@@ -65,10 +72,12 @@ class Log:
         except msgspec.DecodeError as error:
             raise self.problem(
                 f"the checkpoint is damaged, or of other machines than this arcfold's ({error}); "
-                f"read the log with arcfold {self.header.product_version}, which wrote it"
+                f"export it again, or read it with arcfold {self.header.product_version}, which wrote it"
             ) from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise self.misfit(error) from None
+        if self.on_applied:
+            self.on_applied(entry)
 
     def folded(self, until: float = math.inf) -> Fold:
         for entry in self.entries(until):
@@ -84,8 +93,15 @@ class Log:
             "lines were removed or changed"
         )
 
+    def _checked_time(self, entry: Entry) -> float:
+        at = time_of(entry)
+        if not (0 <= at < LATEST_TIME and 0 <= entry.at < LATEST_TIME):
+            raise self.problem("the entry's time is no date")
+        return at
 
-_YEAR_9000 = 221_845_392_000
+
+def warn(message: str) -> None:
+    click.echo(f"arcfold: warning: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager

@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from arcfold.replay.moments import Answer, Change, Fact, JobNews, Moment, ReadyChange, Transition
+from arcfold.replay.moments import Answer, Change, Fact, JobNews, Moment, ReadyChange, Summary, Transition
 from events import commands as c
 from events import facts as f
 from events import notes as n
 from events import results as r
 from events.jobs import Job, Statistics
-from events.objects import AnyObject, Exit, PodObject
+from events.objects import AnyObject, Exit, ListenerObject, PodObject, RunnerSetObject, SetObject
 from events.scrub import printable
 from events.settings import format_duration
 
 _LONGEST_TEXT = 600
-_NAMES_SHOWN = 3
+NAMES_SHOWN = 3
 
 
 class Words(NamedTuple):
@@ -33,13 +33,20 @@ def one_line(text: str) -> str:
 
 
 def describe(moment: Moment) -> Words:
-    what, why, details = _describe(moment)
+    return _cleaned(*_describe(moment))
+
+
+def describe_step(step: f.Step) -> Words:
+    return _cleaned(f"{step.source} -> {step.target}", step.guard, tuple(map(_effect, step.effects)))
+
+
+def _cleaned(what: str, why: str, details: tuple[str, ...]) -> Words:
     return Words(one_line(what), one_line(why), tuple(one_line(each) for each in details if each))
 
 
-def some(names: tuple[str, ...] | list[str], count: int | None = None) -> str:
-    more = (len(names) if count is None else count) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+def some(names: tuple[str, ...] | list[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def counted(count: int, noun: str) -> str:
@@ -69,9 +76,23 @@ def _describe(moment: Moment) -> Words:
         case ReadyChange():
             what = f"{moment.source} -> {moment.reason}" if moment.source else moment.reason
             return Words(f"Ready={moment.ok} {what}", "", (moment.message,))
+        case Summary():
+            return _summary(moment)
         case Fact():
             return _fact(moment.entry.event)
     raise AssertionError(moment)
+
+
+def _summary(summary: Summary) -> Words:
+    runners = {"started": summary.started, "finished": summary.finished}
+    parts = [
+        f"{noun}: " + ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
+        for noun, counts in (("healthy runners", runners), ("jobs", summary.jobs))
+        if any(counts.values())
+    ]
+    took = round(summary.until - summary.at)
+    names = ", ".join(summary.names[:NAMES_SHOWN]) + (", …" if len(summary.names) > NAMES_SHOWN else "")
+    return Words("; ".join(parts), f"in {format_duration(took)}" if took else "", (names,))
 
 
 def _fact(event: f.Event) -> Words:
@@ -104,6 +125,10 @@ def _figures(statistics: Statistics | None) -> tuple[str, ...]:
 
 
 def _evidence(seen: AnyObject) -> str:
+    if isinstance(seen, SetObject):
+        return f"image {seen.spec.template.image}"
+    if isinstance(seen, ListenerObject | RunnerSetObject):
+        return f"scale set {seen.spec.scale_set_id}"
     if not isinstance(seen, PodObject):
         return ": ".join(str(seen.status[key]) for key in ("reason", "message") if seen.status.get(key))
     if seen.obstacle:

@@ -1,0 +1,103 @@
+import io
+import sys
+from pathlib import Path
+
+import click
+
+from arcfold.errors import BadInput
+from arcfold.replay.narrator import Narrator
+from arcfold.replay.page import write_page
+from arcfold.replay.printing import print_json, print_text, to_json
+from arcfold.replay.snapshot import state_as_data, state_as_text
+from arcfold.replay.timeline import Selection, timeline
+from arcfold.replay.times import TIME, Time, stamp, time_range
+from arcfold.replay.verify import Verifier, verify, verify_alongside
+from arcfold.replay.walk import Log, open_log, warn
+from arcfold.setting_types import one_of
+
+
+@click.command("replay")
+@click.argument("file")
+@click.option("--resource", default="", metavar="NAME", help="Only this one: NAME, KIND or KIND/NAME.")
+@click.option(
+    "--job", default="", metavar="JOB", help="Only this job and its runner: its id, name or run id."
+)
+@click.option("--since", type=TIME, help="Leave out what came earlier.")
+@click.option("--until", type=TIME, help="Leave out what came later.")
+@click.option("--all", "everything", is_flag=True, help="Also list healthy runners and status writes.")
+@click.option("--at", type=TIME, help="Show the whole state at this time instead.")
+@click.option("--verify", "verifying", is_flag=True, help="Decide again; exit 1 at the first difference.")
+@click.option("--html", metavar="OUT", help="Write one self-contained page instead; - is standard output.")
+@click.option("-o", "--output", type=one_of("text", "json"), default="text", help="The form of the output.")
+def command(
+    file: str,
+    resource: str,
+    job: str,
+    since: Time | None,
+    until: Time | None,
+    everything: bool,
+    at: Time | None,
+    verifying: bool,
+    html: str | None,
+    output: str,
+) -> int:
+    """Show what happened in a log from `arcfold export` or `arcfold record`. It needs no cluster or network.
+
+    FILE may be gzipped, and - is standard input. TIME is like 2026-03-01T14:05:00Z, 14:05 (UTC), 10m (ago)
+    or +10m (after the log's start).
+    """
+    filtered, as_json = any((resource, job, since, until, everything)), output == "json"
+    if at and (filtered or verifying or html is not None):
+        raise BadInput("--at shows the whole state at one time: give it no other option but -o")
+    if verifying and (filtered or html == "-"):
+        raise BadInput(
+            "--verify takes the whole log and prints its verdict: leave out the filters and --html -"
+        )
+    if html is not None:
+        _check_page_path(html, file, as_json and not verifying)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a job may have any name, whatever the locale
+    with open_log(file) as log:
+        if at:
+            _show_state(log, at(log.first_at), as_json)
+            return 0
+        if verifying and html is None:
+            return _verdict(verify(log), as_json)
+        first, last = time_range(since, until, log.first_at)
+        selection = Selection(resource.strip(), job.strip(), first, everything)
+        if html is not None:
+            verifier = verify_alongside(log) if verifying else None
+            write_page(log, selection, last, html)
+            return _verdict(verifier, as_json) if verifier else 0
+        narrator = Narrator(log)
+        moments = timeline(narrator.moments(last), selection, decided=log.header.source == "export")
+        if not (print_json if as_json else print_text)(narrator, moments) and filtered:
+            warn("nothing in the log matches; a name must be given whole")
+        return 0
+
+
+def _check_page_path(html: str, file: str, as_json: bool) -> None:
+    """Before the log is read, which may take long."""
+    if as_json:
+        raise BadInput("--html and -o json are two forms of the same: choose one")
+    path = Path(html)
+    if html != "-" and (path.is_dir() or not path.parent.is_dir()):
+        raise BadInput(f"cannot write {html!r}: give --html the name of a file in a folder that exists")
+    if html != "-" and path.resolve() == Path(file).resolve():
+        raise BadInput(f"--html would overwrite the log {file}: give it another name")
+
+
+def _show_state(log: Log, at: float, as_json: bool) -> None:
+    log.folded(at + 0.0005)
+    if not log.count:
+        raise BadInput(
+            "the log holds no events"
+            if log.ended
+            else f"--at is before the log's start, {stamp(log.first_at)}"
+        )
+    print(to_json(state_as_data(log, at), indent=True) if as_json else "\n".join(state_as_text(log, at)))
+
+
+def _verdict(verifier: Verifier, as_json: bool) -> int:
+    print(to_json(verifier.as_data(), indent=True) if as_json else verifier)
+    return 1 if verifier.difference else 0

@@ -1,0 +1,48 @@
+"""Writes a log as one page that needs nothing beside it."""
+
+import base64
+import hashlib
+import html
+import sys
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import msgspec
+
+from arcfold.errors import BadInput
+from arcfold.replay.lanes import Gatherer
+from arcfold.replay.printing import title
+from arcfold.replay.timeline import Selection
+from arcfold.replay.walk import Log
+
+
+def write_page(log: Log, selection: Selection, until: float, path: str) -> None:
+    """`-` is standard output."""
+    data = msgspec.json.encode(Gatherer(log, selection).gather(until)).decode()
+    style, script = _asset("page.css"), _asset("page.js")
+    name, _, origin = title(log).partition(": ")
+    page = Template(_asset("page.html")).substitute(
+        name=html.escape(name),
+        origin=html.escape(origin),
+        # Should strangers' text ever be taken for markup, the browser would still run and fetch nothing.
+        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
+        style=style,
+        script=script,
+        data=data.replace("<", "\\u003c"),
+    )
+    if path == "-":
+        sys.stdout.buffer.write(page.encode())
+        return
+    try:
+        Path(path).write_bytes(page.encode())
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+
+
+def _asset(name: str) -> str:
+    return files("arcfold.replay").joinpath("assets", name).read_text("utf-8")
+
+
+def _source(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

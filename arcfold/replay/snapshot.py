@@ -1,0 +1,88 @@
+"""The whole state of a scale set at one time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from arcfold.replay.looks import look
+from arcfold.replay.printing import title
+from arcfold.replay.times import stamp
+from arcfold.replay.walk import Log
+from arcfold.replay.words import of_job, one_line
+from events.objects import Kind
+from events.settings import format_duration
+from specs.inventory import objects_of
+from specs.phases import M
+from specs.readiness import readiness
+from specs.state import State, Track
+from specs.tally import Tag
+from specs.views import Picture
+
+
+def counts(picture: Picture) -> dict[str, int]:
+    tally = picture.tally
+    return {
+        "waiting": picture.load.waiting,
+        "starting": tally.count(Tag.PENDING),
+        "ready": tally.count(Tag.IDLE),
+        "busy": tally.count(Tag.WORKING),
+    }
+
+
+def state_as_data(log: Log, at: float) -> dict[str, Any]:
+    state = log.fold.state
+    data: dict[str, Any] = {"log": log.header, "time": stamp(at), "ready": None, "counts": None}
+    # Where no machine has run, as in a recording of ARC, there are only the objects.
+    if state.set and state.tracks:
+        picture = log.fold.picture()
+        ready = readiness(picture)
+        data["ready"] = {"ready": ready.ok, "reason": ready.reason, "message": ready.message}
+        data["counts"] = counts(picture) | {"target": picture.load.target}
+    return data | {"state": state}
+
+
+def state_as_text(log: Log, at: float) -> Iterator[str]:
+    state, data = log.fold.state, state_as_data(log, at)
+    yield title(log)
+    late = f", where the log ends; {stamp(at)} is later" if log.ended and at > log.last_at + 0.001 else ""
+    at = log.last_at if late else at
+    yield f"State at {stamp(at)}{late}"
+    if data["ready"]:
+        yield one_line("Ready={ready} {reason}: {message}".format(**data["ready"]))
+        yield (
+            "Jobs: {waiting} waiting. Runners: {starting} starting, {ready} ready, {busy} busy; "
+            "the target is {target}."
+        ).format(**data["counts"])
+    elif not state.set:
+        yield "The scale set does not exist." if state.complete else "The scale set has not been listed yet."
+    yield from _table(("OBJECT", "NAME", "SEEN AS", "JOB"), list(_objects(state)))
+    order = {machine: index for index, machine in enumerate(map(str, M))}
+    tracks = [
+        (machine, subject, track.phase, format_duration(max(0, round(at - track.since))), _call(track))
+        for machine in sorted(state.tracks, key=lambda name: order.get(name, len(order)))
+        for subject, track in sorted(state.tracks[machine].items())
+    ]
+    yield from _table(("MACHINE", "NAME", "PHASE", "FOR", "CALL"), tracks)
+
+
+def _objects(state: State) -> Iterator[tuple[str, ...]]:
+    for kind in Kind:
+        for each in sorted(objects_of(state, kind), key=lambda each: each.name):
+            job = state.runners[each.name].job if kind == Kind.RUNNER else None
+            yield kind, each.name, look(each), f"{job.id} {of_job(job)}" if job else ""
+
+
+def _call(track: Track) -> str:
+    call = type(track.request).__name__
+    if track.failure:
+        return f"{call} failed, {track.failure.cause}: {track.failure.message}"
+    return f"{call} is unanswered" if track.call else ""
+
+
+def _table(heads: tuple[str, ...], rows: list[Any]) -> Iterator[str]:
+    if not rows:
+        return
+    cells = [[one_line(cell) for cell in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    yield ""
+    for row in cells:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
