@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
+import structlog
+
 from events.failures import CallFailed
 from events.objects import Kind
 from specs.names import RUNNER_POD_SELECTOR
@@ -17,6 +19,8 @@ from workers.kube.watch import Batch
 from workers.outage import Outage
 from workers.routing import Listing, Sighting, sight, version_number
 from workers.threads import Vitals
+
+log = structlog.get_logger()
 
 News: TypeAlias = tuple[Kind, Batch]
 
@@ -93,6 +97,7 @@ class Feeds:
                     version = batch[-1][1].get("metadata", {}).get("resourceVersion") or version
                     self._offer((kind, batch))
             except WatchExpired:
+                log.info("a watch has expired; everything will be listed again", kind=kind.value)
                 self.expired = True
                 return
             except CallFailed as failed:

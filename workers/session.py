@@ -72,7 +72,7 @@ class SessionKeeper:
             except msgspec.DecodeError as error:
                 log.warning("ignored a session order that is unreadable", set=self._key, error=str(error))
         self._wish = _Wish(assignment, order)
-        if assignment.epoch != old.assignment.epoch or _terms(order) != _terms(old.order):
+        if _hearsay(assignment) != _hearsay(old.assignment) or _terms(order) != _terms(old.order):
             self.nudge()
 
     def abandon(self) -> None:
@@ -104,7 +104,7 @@ class SessionKeeper:
 
     def _converge(self) -> bytes:
         """Returns the order, if it has been carried out for good."""
-        surveyed_epoch, target = "", None
+        hearsay, target = ("", 0), None
         while True:
             self._nudged.clear()
             wish, order = self._wish, self._wish.order
@@ -118,9 +118,9 @@ class SessionKeeper:
             if isinstance(order, DropSession):
                 self._drop(order)
                 return wish.assignment.order
-            if surveyed_epoch != wish.assignment.epoch:
-                surveyed_epoch = wish.assignment.epoch
-                self._log.notice_epoch(surveyed_epoch)
+            if hearsay != _hearsay(wish.assignment):
+                hearsay = _hearsay(wish.assignment)
+                self._log.notice(*hearsay)
             if target != (order.access, order.scale_set_id):
                 self._close("the scale set or its credentials changed")
                 target, self._failures, self._retry_at = (order.access, order.scale_set_id), 0, 0.0
@@ -217,6 +217,11 @@ class SessionKeeper:
         if poller is not None:
             self._ended_id = poller.queue.session.id
             poller.queue.close()
+
+
+def _hearsay(assignment: Assignment) -> tuple[str, int]:
+    """When this changes, the log no longer shows what this process told it."""
+    return assignment.epoch, assignment.reported_unheld
 
 
 def _terms(order: SessionOrder | None) -> SessionOrder | None:

@@ -35,6 +35,7 @@ class SessionLog:
         self._outage = outage
         self._stop = stop
         self._epoch = ""
+        self._reported_unheld = 0
         self._open: SessionOpened | None = None  # with the latest statistics
         self._is_announced = False
 
@@ -72,9 +73,10 @@ class SessionLog:
     def forget_session(self) -> None:
         self._open = None
 
-    def notice_epoch(self, epoch: str) -> None:
+    def notice(self, epoch: str, reported_unheld: int) -> None:
         """`epoch` is what a survey saw, and may be stale; an append finds out for sure."""
-        if epoch != self._epoch:
+        if (epoch, reported_unheld) != (self._epoch, self._reported_unheld):
+            self._reported_unheld = reported_unheld
             self._epoch, self._is_announced, self.failure = epoch, False, None
             self._append(None)
 

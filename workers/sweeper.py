@@ -1,23 +1,35 @@
-"""Fires timers, renews lost wake-ups, takes back dead workers' calls, and makes room in a full Redis."""
+"""Fires timers, repairs or reports what dead processes left, and makes room in a full Redis."""
 
 import math
 import threading
 import time
 
+import structlog
 from redis import RedisError
 from redis.exceptions import OutOfMemoryError
 
+from events.failures import Cause, Failure
 from events.log import Store
-from events.log.working import make_room, sweep
+from events.log.working import make_room, report_unheld, sweep
 from workers.outage import Outage
 
+log = structlog.get_logger()
+
 _INTERVAL_S = 0.5
+_FULL_REMINDER_S = 30.0
+_ROLL_CALL_S = 1.0  # it looks at every session, so it does not follow each timer
+_UNHELD_LEASES = 2.5  # long enough for a listener process to be replaced
+_UNHELD = Failure(
+    Cause.UNAVAILABLE, "no listener process holds this scale set's session: check that `arcfold listen` runs"
+)
 
 
 class Sweeper:
-    def __init__(self, store: Store, outage: Outage) -> None:
+    def __init__(self, store: Store, outage: Outage, lease_s: float) -> None:
         self._store = store
         self._outage = outage
+        self._unheld_s = _UNHELD_LEASES * lease_s
+        self._roll_call_at = self._warn_at = 0.0
         self._due_at = math.inf
         self._changed = threading.Condition()
 
@@ -43,7 +55,15 @@ class Sweeper:
     def _sweep(self) -> float:
         try:
             next_timer_s = sweep(self._store)
+            if time.monotonic() >= self._roll_call_at:
+                self._roll_call_at = time.monotonic() + _ROLL_CALL_S
+                report_unheld(self._store, self._unheld_s, _UNHELD)
         except OutOfMemoryError:
             make_room(self._store)
-            raise
+            if time.monotonic() >= self._warn_at:
+                self._warn_at = time.monotonic() + _FULL_REMINDER_S
+                log.warning(
+                    "Redis is full, so all history was dropped: raise its maxmemory, or lower --retention-size"
+                )
+            return math.inf
         return math.inf if next_timer_s is None else next_timer_s

@@ -19,7 +19,7 @@ _CONNECT_TIMEOUT_S = 2.0
 _SENTINEL_PORT = 26379
 _FORMS = (
     "write it as redis://[:PASSWORD@]HOST:PORT[/DB], rediss://..., unix:///PATH "
-    "or redis+sentinel://[:PASSWORD@]HOST:PORT[,HOST:PORT]/SERVICE[/DB]"
+    "or redis[s]+sentinel://[:PASSWORD@]HOST:PORT[,HOST:PORT]/SERVICE[/DB]"
 )
 
 
@@ -61,6 +61,7 @@ class Server:
         }
         if not self._sentinels:
             return redis.Redis(connection_pool=redis.ConnectionPool(**options))
+        transport |= {name: value for name, value in self._options.items() if name.startswith("ssl")}
         sentinel: Any = Sentinel(self._sentinels, sentinel_kwargs=transport)
         # Sentinels often have no password where the data has one, so each is asked both ways.
         if password := self._options.get("password"):
@@ -112,7 +113,7 @@ class Server:
         parts = urlsplit(url)
         if "@" in parts.path + parts.query + parts.fragment and parts.scheme != "unix":
             raise ValueError("an unescaped password would be taken for the host, and printed")
-        if parts.scheme != "redis+sentinel":
+        if parts.scheme not in ("redis+sentinel", "rediss+sentinel"):
             options: dict[str, Any] = dict(parse_url(url))  # type: ignore[no-untyped-call]
             if not (options.get("host") or options.get("path")):
                 raise ValueError("no address")
@@ -125,7 +126,12 @@ class Server:
         self._service, _, database = unquote(parts.path).strip("/").partition("/")
         if not self._service or not all(host for host, _ in self._sentinels):
             raise ValueError("no service or no host")
+        tls: dict[str, Any] = {}
+        if parts.scheme == "rediss+sentinel":
+            given = parse_url(f"rediss://?{parts.query}")  # type: ignore[no-untyped-call]
+            tls = {"ssl": True, **{name: given[name] for name in given if name.startswith("ssl_")}}
         return {
+            **tls,
             "db": int(database or 0),
             "username": unquote(parts.username or "") or None,
             "password": unquote(parts.password or "") or None,

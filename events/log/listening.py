@@ -13,6 +13,7 @@ from events.log.store import Store, milliseconds
 class Assignment(msgspec.Struct, frozen=True):
     epoch: str  # empty if the stream is lost
     order: bytes  # an encoded `SessionOrder`; empty if there is none
+    reported_unheld: int = 0  # changes each time that the log is told that nobody holds the session
 
 
 class Survey(msgspec.Struct, frozen=True):
@@ -34,7 +35,7 @@ class SessionLeases:
     def survey(self, held: Iterable[str]) -> Survey:
         """Keeps those of `held` that no other process has taken, and takes free orders up to a fair share."""
         share, rows = self.store.run("listening.survey", self._id, *held)
-        return Survey(share, {key.decode(): Assignment(epoch.decode(), order) for key, epoch, order in rows})
+        return Survey(share, {key.decode(): Assignment(epoch.decode(), *rest) for key, epoch, *rest in rows})
 
     def report(self, key: str, epoch: str, event: Event) -> str | None:
         """Returns the stream's epoch, and appends only if that is `epoch`. None: another has the lease."""

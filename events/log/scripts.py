@@ -14,7 +14,7 @@ _CONSTANTS = (
 )
 _NEEDS_CREW = ("folding", "working")
 # A full Redis refuses new facts. Leases and outcomes go on, so that nothing in flight is lost meanwhile.
-_REFUSED_WHEN_FULL = ("watching.deliver", "listening.report", "working.sweep")
+_REFUSED_WHEN_FULL = ("watching.deliver", "listening.report", "working.sweep", "working.report_unheld")
 
 
 def lua_file(name: str) -> str:

@@ -8,6 +8,7 @@ import msgspec
 
 from events.codec import encode
 from events.facts import Outcome
+from events.failures import Failure
 from events.log.store import Argument, Store, milliseconds
 
 
@@ -82,6 +83,11 @@ def sweep(store: Store) -> float | None:
     """Fires timers, and repairs what dead workers left. Returns the seconds until the next timer."""
     wait_ms: int | None = store.run("working.sweep")
     return None if wait_ms is None else wait_ms / 1000
+
+
+def report_unheld(store: Store, patience_s: float, failure: Failure) -> None:
+    """Appends a `SessionFailed` for each ordered session that calls have found without a holder for so long."""
+    store.run("working.report_unheld", milliseconds(patience_s), encode(failure))
 
 
 def make_room(store: Store) -> None:

@@ -12,7 +12,7 @@ local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local SETS, UNLISTED, TIMERS, WAKEUPS = 'arcfold:sets', 'arcfold:unlisted', 'arcfold:timers', 'arcfold:wakeups'
-local ORDERS, SESSIONS_REVISION = 'arcfold:orders', 'arcfold:sessions-revision'
+local ORDERS, HOLDERS, SESSIONS_REVISION = 'arcfold:orders', 'arcfold:session-holders', 'arcfold:sessions-revision'
 local QUEUE_KEY = 'rq:queue:' .. QUEUE
 local WAKEUP_TTL_MS, WRITER_TTL_MS = 1500, 3600000
 
@@ -89,7 +89,7 @@ local function begin_epoch(key, why)
   local meta, epoch = meta_of(key), string.sub(redis.sha1hex(nonce .. key .. why), 1, 12)
   if call('EXISTS', meta, log_of(key)) < 2 then call('DEL', meta, log_of(key), bases_of(key)) end
   call('DEL', outbox_of(key))
-  call('HDEL', meta, 'holder', 'token', 'job', 'fingerprint')
+  call('HDEL', meta, 'holder', 'token', 'job', 'fingerprint', 'unheld_since')
   call('HSET', meta, 'generation', generation, 'epoch', epoch)
   call('ZREM', TIMERS, key)
   call('HDEL', ORDERS, key)

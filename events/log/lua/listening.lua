@@ -1,6 +1,6 @@
 -- Sessions, shared between listener processes. A lease lasts as long as its process's heartbeat.
 
-local LISTENERS, HOLDERS = 'arcfold:listeners', 'arcfold:session-holders'
+local LISTENERS = 'arcfold:listeners'
 local me = arg()
 
 local function live_listeners()
@@ -31,7 +31,9 @@ function script.survey()
     local epoch = epoch_of(key)
     call('HSET', HOLDERS, key, me)
     seen[key] = true
-    table.insert(mine, {key, epoch or '', epoch and call('HGET', ORDERS, key) or ''})
+    local reported_unheld = tonumber(call('HGET', meta_of(key), 'reported_unheld')) or 0
+    call('HDEL', meta_of(key), 'unheld_since')
+    table.insert(mine, {key, epoch or '', epoch and call('HGET', ORDERS, key) or '', reported_unheld})
     count = count + call('HEXISTS', ORDERS, key)
   end
   while more() do

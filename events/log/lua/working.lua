@@ -100,6 +100,27 @@ function script.sweep()
   return soonest and math.max(0, soonest - now) or false
 end
 
+-- A dead listener cannot say that it is dead. Each vacancy is reported once.
+function script.report_unheld()
+  local patience_ms, failure = number(), arg()
+  for _, key in ipairs(call('HKEYS', ORDERS)) do
+    local meta = meta_of(key)
+    if alive(call('HGET', HOLDERS, key)) then
+      call('HDEL', meta, 'unheld_since')
+    elseif epoch_of(key) then
+      call('HSETNX', meta, 'unheld_since', whole(now))
+      local since, reported = unpack(call('HMGET', meta, 'unheld_since', 'reported_unheld'))
+      local order = since ~= reported and now - since >= patience_ms and cjson.decode(call('HGET', ORDERS, key))
+      if order and order.type == 'HoldSession' then
+        append(key, '{"type":"SessionFailed","scale_set_id":' .. whole(order.scale_set_id) .. ',"failure":' .. failure .. '}')
+        call('HSET', meta, 'reported_unheld', since)
+        wake(key, false)
+        sessions_changed()
+      end
+    end
+  end
+end
+
 function script.make_room()
   for _, key in ipairs(call('ZRANGE', SETS, 0, -1)) do
     if call('HEXISTS', meta_of(key), 'retired') == 1 then
