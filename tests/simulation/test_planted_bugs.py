@@ -1,0 +1,141 @@
+"""The simulation can fail: each of these bugs is caught, by the check that is meant for it."""
+
+import itertools
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from events import commands as c
+from events.failures import CallFailed
+from events.results import RunnerDeregistered
+from events.settings import Deadlines, Settings
+from specs import names, readiness
+from specs.demand import Load
+from specs.fold import Fold
+from specs.tally import Tag, Tally
+from tests.simulation import __main__ as simulate
+from tests.simulation import run
+from tests.world import safety, whole
+from workers.execute import executor, runners, scale_sets
+
+MOST_SEEDS = 400
+
+
+def deregistration_ignores_a_running_job(monkeypatch):
+    def deregister(task, command):
+        try:
+            runners.deregister(task, command)
+        except CallFailed as failed:
+            if failed.cause != "job_still_running":
+                raise
+        task.result = RunnerDeregistered()
+
+    monkeypatch.setitem(executor.HANDLERS, c.DeregisterRunner, deregister)
+
+
+def pods_are_not_counted(monkeypatch):
+    count, initialize = Tally.count, Load.__init__
+
+    def without_a_ceiling(load, state, tally):
+        initialize(load, state, tally)
+        load.shortfall += load.capacity == load.maximum > 0
+
+    monkeypatch.setattr(
+        Tally, "count", lambda tally, tag, *owner: 0 if tag == Tag.POD else count(tally, tag, *owner)
+    )
+    monkeypatch.setattr(Load, "__init__", without_a_ceiling)
+
+
+def a_lost_pod_is_built_again(monkeypatch):
+    bodies, look = {}, executor.HANDLERS[c.Look]
+
+    def create_pod(task, command):
+        bodies[command.name] = task.body
+        runners.create_pod(task, command)
+
+    def look_or_rebuild(task, command):
+        look(task, command)
+        if not task.seen and (body := bodies.pop(command.refs[0].name, None)):
+            task.cluster.create("Pod", body["metadata"]["namespace"], body)
+
+    monkeypatch.setitem(executor.HANDLERS, c.CreatePod, create_pod)
+    monkeypatch.setitem(executor.HANDLERS, c.Look, look_or_rebuild)
+
+
+def a_rename_registers_anew(monkeypatch):
+    def rename(task, command):
+        scale_sets.register(task, c.RegisterScaleSet(command.access, command.name))
+
+    monkeypatch.setitem(executor.HANDLERS, c.RenameScaleSet, rename)
+
+
+def runners_are_never_deregistered(monkeypatch):
+    monkeypatch.setitem(executor.HANDLERS, c.DeregisterRunner, lambda task, command: None)
+
+
+def the_scale_set_is_never_deleted(monkeypatch):
+    monkeypatch.setitem(executor.HANDLERS, c.DeleteScaleSet, lambda task, command: None)
+
+
+def ready_hides_a_bad_spec(monkeypatch):
+    kept = tuple(each for each in readiness._RANKED if each is not readiness._spec_held_back)
+    monkeypatch.setattr(readiness, "_RANKED", kept)
+
+
+def canaries_never_rest(monkeypatch):
+    monkeypatch.setattr(whole, "Settings", lambda: Settings(deadlines=Deadlines(canary_interval=500)))
+
+
+def timers_wake_no_runner(monkeypatch):
+    monkeypatch.setattr(Fold, "_wake_runners", lambda fold: fold._deadlines.clear())
+
+
+def names_come_from_outside_the_log(monkeypatch):
+    counter, generated_name = itertools.count(), names.generated_name
+    monkeypatch.setattr(
+        names, "generated_name", lambda prefix, seed: generated_name(prefix, str(next(counter)))
+    )
+
+
+BUGS = {
+    deregistration_ignores_a_running_job: safety.BUSY_RUNNER,
+    pods_are_not_counted: safety.OVER_MAXIMUM,
+    a_lost_pod_is_built_again: safety.JIT_REUSED,
+    a_rename_registers_anew: safety.SECOND_REGISTRATION,
+    runners_are_never_deregistered: safety.EARLY_RELEASE,
+    the_scale_set_is_never_deleted: run.LEAK,
+    ready_hides_a_bad_spec: run.NOT_LIVE,
+    canaries_never_rest: run.NOT_QUIET,
+    timers_wake_no_runner: safety.COLD_FOLD_DIFFERS,
+    names_come_from_outside_the_log: safety.REPLAY_DIFFERS,
+}
+
+
+def first_failure(rule):
+    failures = filter(None, map(run.run_seed, range(MOST_SEEDS)))
+    return next((failed for failed in failures if failed.rule == rule), None)
+
+
+@pytest.mark.parametrize(("plant", "rule"), BUGS.items(), ids=[plant.__name__ for plant in BUGS])
+def test_a_planted_bug_is_caught(monkeypatch, plant, rule):
+    plant(monkeypatch)
+    assert first_failure(rule)
+
+
+def test_a_failure_prints_its_seed_and_writes_a_log_that_replays(monkeypatch, tmp_path):
+    the_scale_set_is_never_deleted(monkeypatch)
+    monkeypatch.setattr(simulate, "prepare_process", lambda: None)
+    seed = first_failure(run.LEAK).seed
+    result = CliRunner().invoke(
+        simulate.main, ["--first", str(seed), "--seeds", "1", "--logs", str(tmp_path)]
+    )
+    log = tmp_path / f"seed-{seed}-ci.jsonl"
+    assert result.exit_code == 1
+    assert f"seed {seed}: leak: scale set" in result.output
+    assert f"arcfold replay {log}" in result.output
+    replay = subprocess.run(
+        [sys.executable, "-m", "arcfold", "replay", log, "--verify"], capture_output=True, text=True
+    )
+    assert replay.returncode == 0, replay.stdout + replay.stderr
