@@ -23,6 +23,20 @@ _IN_A_POD = (
     "account=/run/secrets/kubernetes.io/serviceaccount; mount -t tmpfs none /run && mkdir -p $account"
     ' && cp "$1/token" "$1/ca.crt" $account && exec "$2"'
 )
+# Builds after 0.14.2 also change their pods.
+_POD_RIGHTS: list[dict[str, Any]] = [
+    {
+        "kind": "ClusterRole",
+        "metadata": {"name": "change-pods"},
+        "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["patch", "update"]}],
+    },
+    {
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": "change-pods"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "change-pods"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": HOME, "name": "arc-gha-rs-controller"}],
+    },
+]
 
 
 class Controller:
@@ -97,6 +111,7 @@ class Arc(Controller):
         return [each for file in files for each in yaml.load_all(file.read_text(), yaml.CSafeLoader) if each]
 
     def start(self, box: Sandbox) -> None:
+        box.cluster.apply(_POD_RIGHTS)
         quiet = (
             "--metrics-addr=0",
             "--listener-metrics-addr=0",

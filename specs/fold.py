@@ -156,9 +156,9 @@ class Fold:
 
     def _run_runners(self, steps: list[Step]) -> None:
         picture = self.picture()
-        for name in sorted(self._unsettled):
+        # The runner that waits for quota is the only one whose guards watch the others, so it goes last.
+        for name in sorted(self._unsettled - self._tally.members(Tag.QUOTA)):
             self._run_runner(picture, name, steps)
-        # The runner that waits for quota is the only one whose guards watch the others.
         for name in sorted(self._tally.members(Tag.QUOTA)):
             self._run_runner(picture, name, steps)
 
