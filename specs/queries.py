@@ -133,6 +133,12 @@ def live_listeners(state: State) -> list[ListenerObject]:
     return sorted((each for each in found if not each.deleting), key=lambda each: each.name)
 
 
+def session_id_is_known(state: State) -> bool:
+    """A failure alone does not say whether a session from before this epoch is still open."""
+    session = state.session
+    return session is not None and bool(session.id or session.opened_at or not session.failure)
+
+
 def runner_design(state: State) -> str:
     """Equal for runners that are built alike."""
     current = current_runner_set(state)

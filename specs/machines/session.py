@@ -80,7 +80,7 @@ def _order(v: View) -> HoldSession | None:
         if listener.stopped or (spec.image and not state.listeners[listener.name].evicted):
             continue
         order = HoldSession(spec.access, spec.scale_set_id, 0 if q.is_paused(state) else spec.max_runners)
-        recorded = "" if state.session else listener.status.get("sessionId", "")
+        recorded = "" if q.session_id_is_known(state) else listener.status.get("sessionId", "")
         return msgspec.structs.replace(order, session_id=_known_id(v, order) or recorded)
     return None
 

@@ -9,6 +9,7 @@ from specs import statuses
 from specs.machines.common import Effects, awaiting_answer, retry_time
 from specs.phases import M, SessionPhase, SetPhase
 from specs.phases import PublishPhase as P
+from specs.queries import session_id_is_known
 from specs.reasons import Reason
 from specs.views import ChildView, ListenerView, RunnerSetView, RunnerView, View, present
 from statemachine import Action, Deadline, Guard, Machine, Phase, at
@@ -76,7 +77,7 @@ def write_runner_status(v: RunnerView) -> Effects:
 
 def listener_status_is_stale(v: ListenerView) -> bool:
     """A recorded id is kept until a listener process has reported, since it may have to resume from it."""
-    if not _is_there(v) or v.object.deleting or not v.state.session:
+    if not _is_there(v) or v.object.deleting or not session_id_is_known(v.state):
         return False
     return statuses.of_listener(v.state, v.object) != _shown(v, v.object)
 
