@@ -21,8 +21,9 @@ class Load:
         if is_paused(state):
             self.minimum = 0
         busy, suspects = tally.count(Tag.BUSY), tally.count(Tag.SUSPECT)
-        # Statistics that count no more running jobs than we have busy runners are not stale.
-        finished = min(tally.count(Tag.OFFSET), max(0, counted.running - busy))
+        # Statistics that count no more than our busy runners and the jobs known to wait are not stale.
+        unexplained = max(counted.running, counted.assigned - len(state.demand.waiting)) - busy
+        finished = min(tally.count(Tag.OFFSET), max(0, unexplained))
         not_started = max(0, counted.assigned - finished - busy)
 
         self.waiting = max(0, counted.assigned - max(busy + finished, counted.running) - suspects)
