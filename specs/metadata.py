@@ -1,6 +1,7 @@
 """The labels and annotations that a set's children get, and how they are kept up to date."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from events.access import parse_config_url
 from events.objects import Meta
@@ -15,7 +16,8 @@ _INSTANCE = names.K8S + "instance"
 Changes = dict[str, str | None]
 
 
-def url_labels(url: str) -> dict[str, str]:
+@lru_cache(maxsize=1024)
+def url_labels(url: str) -> Mapping[str, str]:
     try:
         parsed = parse_config_url(url)
     except ValueError:

@@ -78,10 +78,15 @@ class Machine(Generic[S]):
 
     def step(self, subject: S) -> Taken | float | None:
         """Take the first move that is due. If there is none, give the time of the next deadline, if any."""
-        if self.phases[subject.phase].final or (self.awaiting and self.awaiting(subject)):
+        phase = self.phases[subject.phase]
+        if phase.final or (self.awaiting and self.awaiting(subject)):
             return None
         cursor = _Cursor(subject)
-        self._advance.trigger(cursor, cursor)
+        # Most steps move nothing, and `transitions` is slow to say so.
+        for move in phase.moves:
+            if _is_due(move, cursor):
+                self._advance.trigger(cursor, cursor)
+                break
         return Taken(cursor.move, cursor.state, cursor.effects) if cursor.move else cursor.deadline
 
     def _validated(self, phases: tuple[Phase[S], ...]) -> dict[str, Phase[S]]:
