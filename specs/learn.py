@@ -88,7 +88,7 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
 
 
 def _job_on_runner(runner: Runner, update: JobUpdate) -> None:
-    runner.job = runner.job or update.job
+    runner.job, runner.job_heard = runner.job or update.job, True
     runner.runner_id = runner.runner_id or update.runner_id
     runner.completed |= update.stage == Stage.COMPLETED
 

@@ -72,6 +72,7 @@ class Runner(Struct, omit_defaults=True):
     unregistered: bool = False  # known to have no registration
     outlived_by_registration: bool = False
     job: Job | None = None
+    job_heard: bool = False  # in a message of this epoch, and not only read from its status
     completed: bool = False
     held_busy: bool = False  # the service says it has a job that no message has named
     standing: Standing | None = None

@@ -7,7 +7,7 @@ from specs.phases import VerdictPhase as P
 from specs.views import RunnerView
 from statemachine import Machine, Phase, after, at, go
 
-DUD_GRACE_S = 4.0
+MESSAGE_LAG_S = 4.0
 
 
 def died_at_work(v: RunnerView) -> bool:
@@ -33,8 +33,12 @@ def no_job_can_have_been_missed(v: RunnerView) -> bool:
     return listening and f.was_planned(v) and not v.runner.held_busy
 
 
-def dud_grace(v: RunnerView) -> float:
-    return DUD_GRACE_S
+def completion_may_predate_epoch(v: RunnerView) -> bool:
+    return not v.runner.job_heard
+
+
+def message_lag(v: RunnerView) -> float:
+    return MESSAGE_LAG_S
 
 
 def half_report_timeout(v: RunnerView) -> float:
@@ -67,6 +71,7 @@ VERDICT = Machine[RunnerView](
         P.UNREPORTED,
         "Its job is over, but GitHub may still count it, so it offsets demand.",
         go(P.SETTLED, when=f.job_completed),
+        after(message_lag, go=P.SETTLED, when=completion_may_predate_epoch),
         at(report_timeout, go=P.SETTLED),
     ),
     Phase(
@@ -74,7 +79,7 @@ VERDICT = Machine[RunnerView](
         "It exited 0 with no job known. It keeps its place until a message shows whether it worked.",
         go(P.UNREPORTED, when=f.job_is_known, do=do.vouch_for_work),
         go(P.SETTLED, unless=counts_against_the_set),
-        after(dud_grace, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
+        after(message_lag, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
         go(P.SETTLED, when=f.is_cleaned_up, unless=(f.was_planned, was_still_registered)),
         after(half_report_timeout, go=P.SETTLED, when=no_job_can_have_been_missed, do=do.record_crash),
         after(half_report_timeout, go=P.SETTLED),
