@@ -16,6 +16,7 @@ class Picture:
     jobs: Counter[str] = field(default_factory=Counter)  # by JOB_STATES
     runners: dict[str, str] = field(default_factory=dict)  # the phase of each that is not gone
     ready: str = ""
+    reason: str = ""
     changes: int = 0
     latest: deque[tuple[float, PhaseChange]] = field(default_factory=lambda: deque(maxlen=50))
 

@@ -20,16 +20,17 @@ from specs.crds import crds
 from workers.logs import one_line
 
 
-def play(scenario: Scenario, jobs: int, keep: bool) -> None:
-    """Raises `Problem` unless every job ran."""
+def play(scenario: Scenario, jobs: int, keep: bool, *, is_incident: bool = False) -> None:
+    """Raises `Problem` unless every step of the scenario came true and every job ran."""
     click.echo("Starting a local Kubernetes control plane and Redis, with a simulated GitHub and kubelet")
-    with Sandbox(crds=crds()) as box, Controller(box) as controller:
-        click.echo("Starting `arcfold run`, with the rights of ARC's own ServiceAccount")
+    with Sandbox(crds=crds(), further_rights=is_incident) as box, Controller(box) as controller:
+        optional = ", and the optional ones" * is_incident
+        click.echo(f"Starting `arcfold run`, with the rights of ARC's own ServiceAccount{optional}")
         try:
-            with open_view() as view:
+            with open_view(lists_changes=not is_incident) as view:
                 stage = Stage(box, controller, view)
                 scenario(stage, jobs)
-                if not keep:
+                if stage.scale_set and not keep:
                     view.say("Deleting the whole release at once")
                     stage.uninstall()
             click.echo("\n".join(["", *_summary(stage, keep)]))

@@ -19,28 +19,34 @@ from workers.logs import one_line
 
 _COLOURS = {"waiting": "yellow", "running": "cyan", "succeeded": "green", "failed": "red"}
 _COLOURS |= {RunnerPhase.IDLE: "green", RunnerPhase.BUSY: "cyan", RunnerPhase.GONE: "dim"}
+_COLOURS |= {"Fault": "red", "Set says": "yellow", "Recovered": "green"}
+_HEADING_WIDTH = 9
 
 
 class View(Protocol):
     def say(self, text: str) -> None: ...
 
+    def announce(self, at_s: float, heading: str, text: str) -> None: ...
+
     def update(self, picture: Picture, changes: Sequence[PhaseChange]) -> None: ...
 
 
 @contextmanager
-def open_view() -> Iterator[View]:
+def open_view(*, lists_changes: bool = True) -> Iterator[View]:
+    """Without `lists_changes`, plain output holds only what is said and announced."""
     console = Console(highlight=False, markup=False, emoji=False)
     if console.is_terminal and not console.is_dumb_terminal:
         with Live(console=console, auto_refresh=False, transient=True) as live:
             yield _LiveView(live)
     else:
-        yield _PlainView()
+        yield _PlainView(lists_changes)
 
 
 class _PlainView:
     """Follows only the first runner: the others do the same, and would bury the rest."""
 
-    def __init__(self) -> None:
+    def __init__(self, lists_changes: bool) -> None:
+        self._lists_changes = lists_changes
         self._followed = ""
         self._counts = ""
         self._next_counts_at = 0.0
@@ -48,7 +54,12 @@ class _PlainView:
     def say(self, text: str) -> None:
         click.echo(one_line(text))
 
+    def announce(self, at_s: float, heading: str, text: str) -> None:
+        click.echo(f"{at_s:6.1f} s  {heading:<{_HEADING_WIDTH}}  {one_line(text)}")
+
     def update(self, picture: Picture, changes: Sequence[PhaseChange]) -> None:
+        if not self._lists_changes:
+            return
         stamp = f"{picture.elapsed_s:6.1f} s"
         for change in changes:
             if change.machine == M.RUNNER:
@@ -69,6 +80,14 @@ class _LiveView:
 
     def say(self, text: str) -> None:
         self._live.console.print(one_line(text), soft_wrap=True)
+
+    def announce(self, at_s: float, heading: str, text: str) -> None:
+        line = Table.grid(padding=(0, 2))
+        line.add_column(justify="right", style="dim", width=8)
+        line.add_column(style=f"bold {_COLOURS.get(heading, '')}", width=_HEADING_WIDTH)
+        line.add_column(overflow="fold")
+        line.add_row(f"{at_s:.1f} s", heading, Text(one_line(text)))
+        self._live.console.print(line)
 
     def update(self, picture: Picture, changes: Sequence[PhaseChange]) -> None:
         rows = max(1, min(12, self._live.console.height - 14))

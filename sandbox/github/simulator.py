@@ -305,6 +305,14 @@ class GitHub:
         with self.locked() as core:
             core.disconnect_runner(self._runner(name, scope))
 
+    def mark_runner_online(self, name: str, scope: str = DEFAULT_SCOPE) -> None:
+        """A runner that was marked offline connects again, and takes a waiting job at once."""
+        with self.locked() as core:
+            runner = self._runner(name, scope)
+            if runner.on_end is None:
+                raise SandboxError(f"Runner {name!r} has never connected.")
+            core.connect_runner(runner, runner.on_end)
+
     def _runner(self, name: str, scope: str) -> Runner:
         with self.locked() as core:
             if runner := core.scope(scope).find_runner(name):
