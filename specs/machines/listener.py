@@ -21,7 +21,9 @@ from statemachine import Machine, Phase, at, go
 
 
 def is_still_needed(v: ListenerView) -> bool:
-    return _has_the_current_name(v) and (v.plan.may_listen or v.plan.parked)
+    """A parked set gets a listener only in place of another."""
+    renamed = v.plan.parked and bool(q.live_listeners(v.state))
+    return _has_the_current_name(v) and (v.plan.may_listen or renamed)
 
 
 def is_unwanted(v: ListenerView) -> bool:
