@@ -125,7 +125,8 @@ def _owner_of(state: State, runner: Runner) -> RunnerSetObject:
 
 def _runner_meta(state: State, runner: Runner, owner: RunnerSetObject) -> Meta:
     labels = metadata.inheritable(state, {**owner.runner_meta.labels, **owner.meta.labels})
-    annotations = {**owner.runner_meta.annotations, **metadata.inheritable(state, owner.meta.annotations)}
+    annotations = {**owner.runner_meta.annotations, **owner.meta.annotations}
+    annotations.pop(names.MANAGED_KEYS, None)
     annotations |= {names.PATCH_ID: str(owner.patch_id), names.REVISION: str(runner.revision)}
     if runner.purpose != Purpose.DEMAND:
         annotations[names.PROBE] = runner.purpose.value

@@ -33,7 +33,7 @@ def label_value(text: str) -> str:
 
 def inheritable(state: State, values: Mapping[str, str]) -> dict[str, str]:
     """Without the marks by which a GitOps tool would take a child for its own, and prune it."""
-    excluded = (*settings_of(state).excluded_label_prefixes, names.MANAGED_KEYS)
+    excluded = settings_of(state).excluded_label_prefixes
     kept = {key: value for key, value in values.items() if not key.startswith(excluded)}
     # The chart sets this label to the set's name; any other value is Argo CD's tracking mark.
     if kept.get(_INSTANCE, state.name).replace("_", "-") != state.name:
