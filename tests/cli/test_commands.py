@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import subprocess
 import sys
 
@@ -38,10 +40,32 @@ def test_version():
         (["run", "--leese", "1s"], "--lease"),
         (["run", "--lease", "1\x1b[31m\n2"], "write it like 45s"),
         (["work"], "set REDIS_URL"),
+        (["cleanup", "linux"], "write it like arc-runners/linux"),
     ],
 )
 def test_bad_usage_is_one_line(arguments, words):
     assert words in only_line(arcfold(*arguments), 2)
+
+
+def test_the_command_line_of_arc_is_accepted_with_a_reason_for_each_flag_without_effect():
+    idle = [
+        "--auto-scaling-runner-set-only",
+        "--enable-leader-election=true",
+        "--update-strategy",
+        "eventual",
+    ]
+    idle += ["--listener-metrics-endpoint=", *["--auto-scaler-image-pull-secrets=pull"] * 2]
+    result = arcfold(
+        "run", *idle, "--log-format=json", "--metrics-addr=0", "--k8s-client-rate-limiter-qps=20"
+    )
+
+    *warnings, last = result.stderr.splitlines()
+    named = [
+        re.fullmatch(r"ARC's flag (\S+) has no effect: .+", json.loads(line)["event"])[1] for line in warnings
+    ]
+    assert sorted(named) == sorted({each.partition("=")[0] for each in idle if each.startswith("--")})
+    assert "kubeconfig" in last
+    assert not any(flag in arcfold("run", "--help").stdout for flag in ("--update-strategy", "--k8s-client"))
 
 
 def test_crds_prints_plain_yaml():

@@ -1,0 +1,217 @@
+"""Finishes one scale set's deletion with the controller's own machines and commands, but without Redis."""
+
+import secrets
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+import msgspec
+
+from arcfold.errors import Problem
+from events import commands as c
+from events.facts import Configured, Entry, EpochBegan, Event, Outcome, PictureComplete
+from events.failures import CallFailed, Cause
+from events.objects import Kind, Ref
+from events.settings import Settings
+from specs import names
+from specs import queries as q
+from specs.fold import Dispatch, Fold
+from specs.inventory import objects_of
+from specs.machines.runner_facts import ABANDONED
+from specs.phases import M, SetPhase
+from specs.readiness import readiness
+from specs.tally import Tag
+from workers.actions import Connections
+from workers.config import Config
+from workers.execute import Executor
+from workers.feeds import Source
+from workers.kube import Cluster
+from workers.routing import CHILDREN_FIRST, Router
+
+_PARALLEL_CALLS = 8
+_LIST_INTERVAL_S = 1.0
+_COLLECTOR_FINALIZERS = {"foregroundDeletion", "orphan"}
+
+
+class Teardown:
+    """Constructing it only reads. The log lives in memory, and lists stand in for the watches."""
+
+    def __init__(self, cluster: Cluster, namespace: str, name: str, settings: Settings) -> None:
+        self.key = f"{namespace}/{name}"
+        self._cluster, self._fold, self._position = cluster, Fold(namespace, name), 0
+        home = _listener_namespace(cluster, namespace, name) or settings.namespace
+        # The grace lets a session report a job that has just started, and there is no session here.
+        deadlines = msgspec.structs.replace(settings.deadlines, teardown_grace=0.0)
+        settings = msgspec.structs.replace(settings, namespace=home, deadlines=deadlines)
+        self._source = Source(Config("", settings, watch_namespace=namespace), cluster)
+        self._router = Router(namespace)
+        self._executor = Executor(cluster, Connections(cluster), home)
+        self._learn(EpochBegan(secrets.token_hex(4)), Configured(settings))
+        self._list()
+        self._learn(PictureComplete())
+        self._refuse_a_live_set()
+
+    def plan(self) -> list[str]:
+        """Empty if nothing is left of the set."""
+        state = self._fold.state
+        if state.set and not q.is_claimed(state):
+            raise Problem(self._held_by_others())
+        busy = sorted(name for name, runner in state.runners.items() if runner.job)
+        others = len(state.runners) - len(busy)
+        steps = [f"Remove listener {name}, with any pod that ARC ran for it" for name in state.listeners]
+        if others:
+            steps.append(
+                f"Deregister and remove {others} runner(s); one that GitHub calls busy is waited for"
+            )
+        steps += [f"Wait for any job of runner {name} to end, then remove it" for name in busy]
+        steps += [f"Remove runner set {name}" for name in state.runner_sets]
+        if scale_set_id := q.scale_set_id(state):
+            steps.append(f"Delete scale set {scale_set_id} at {q.registered_url(state)}")
+        named = [(kind, q.annotation(state, key)) for kind, key in names.CHART_OBJECTS]
+        held = named if state.set else [(ref.kind, ref.name) for ref in self._stranded_chart_objects()]
+        steps += [f"Take the chart's finalizer off {kind} {name}" for kind, name in held if name]
+        if state.set:
+            steps.append(f"Take the controller's finalizer off AutoscalingRunnerSet {state.name}")
+        return steps
+
+    def run(self, report: Callable[[str], None], *, patience_s: float, assume_idle: bool) -> None:
+        """Raises `Problem` where it cannot go on. It can be run again after any interruption."""
+        had_set = self._fold.state.set is not None
+        with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
+            try:
+                self._drive(pool, report, patience_s, assume_idle)
+            finally:
+                pool.shutdown(cancel_futures=True)
+        if not had_set:
+            release = c.ReleaseChartObjects(self._stranded_chart_objects(), names.CHART_FINALIZER)
+            outcome = self._execute(Dispatch("", release))
+            if outcome and outcome.failure:
+                raise CallFailed(outcome.failure.cause, outcome.failure.message)
+
+    def _drive(
+        self, pool: ThreadPoolExecutor, report: Callable[[str], None], patience_s: float, assume_idle: bool
+    ) -> None:
+        calls: set[Future[Outcome | None]] = set()
+        listed_at = progress_at = time.monotonic()
+        said, fewest = "", self._objects_left()
+        while True:
+            for dispatch in self._decide(assume_idle):
+                if isinstance(dispatch.command, c.Call):
+                    calls.add(pool.submit(self._execute, dispatch))
+                elif isinstance(dispatch.command, c.RecordEvent) and dispatch.command.warning:
+                    report(f"Warning: {dispatch.command.message}")
+            # Not `Fold.retired`, which also waits for job reports that only a session would bring.
+            if not calls and not self._objects_left():
+                return
+            if (standing := self._standing()) not in (said, ""):
+                report(said := standing)
+            now = time.monotonic()
+            if self._objects_left() < fewest or self._fold.picture().tally.count(Tag.WORKING):
+                progress_at, fewest = now, self._objects_left()
+            if now - progress_at > patience_s:
+                raise Problem(f"the deletion of {self.key} makes no progress. {standing}")
+            pause_s = max(0.0, listed_at + _LIST_INTERVAL_S - now)
+            if calls:
+                done, calls = wait(calls, pause_s, FIRST_COMPLETED)
+                self._learn(*filter(None, (each.result() for each in done)))
+            else:
+                time.sleep(pause_s)
+            if time.monotonic() >= listed_at + _LIST_INTERVAL_S:
+                self._list()
+                listed_at = time.monotonic()
+
+    def _decide(self, assume_idle: bool) -> list[Dispatch]:
+        state = self._fold.state
+        self._refuse_a_live_set()
+        decision = self._fold.decide(time.time())
+        doubtful = sorted(
+            name
+            for name, runner in state.runners.items()
+            if runner.ending and runner.ending.reason == ABANDONED and runner.pod and runner.pod.live
+        )
+        # With no listener, a job may have started unrecorded. Nothing of this decision has happened yet.
+        if doubtful and not assume_idle:
+            raise Problem(
+                f"without credentials, GitHub cannot be asked whether runner {doubtful[0]} has a job: "
+                "restore them, or check the pods' logs and run this again with --assume-idle"
+            )
+        released = state.phase(M.SET) == SetPhase.RELEASED and not q.is_claimed(state)
+        if released and state.set and not _COLLECTOR_FINALIZERS.issuperset(state.set.finalizers):
+            raise Problem(self._held_by_others())
+        return self._fold.dispatches(decision) if decision else []
+
+    def _execute(self, dispatch: Dispatch) -> Outcome | None:
+        # No lease is needed: every command of a teardown is safe to repeat, also beside a controller.
+        return self._executor.run(dispatch, fence=lambda: None)
+
+    def _list(self) -> None:
+        listings = {kind: self._source.list(kind) for kind in CHILDREN_FIRST}
+        self._learn(*self._router.listed(listings, logged=[self.key])[self.key].events)
+
+    def _learn(self, *events: Event) -> None:
+        for event in events:
+            self._position += 1
+            self._fold.apply(Entry(self._position, time.time(), event))
+
+    def _refuse_a_live_set(self) -> None:
+        found = self._fold.state.set
+        if found and not found.deleting:
+            raise Problem(f"{self.key} is not being deleted: `helm uninstall` its release first")
+
+    def _held_by_others(self) -> str:
+        found = self._fold.state.set
+        holders = ", ".join(found.finalizers if found else ())
+        return f"only the finalizer {holders} holds {self.key}, and it is not ours: its owner must remove it"
+
+    def _objects_left(self) -> int:
+        return sum(len(objects_of(self._fold.state, kind)) for kind in Kind)
+
+    def _standing(self) -> str:
+        picture = self._fold.picture()
+        if picture.state.set:
+            return readiness(picture).message
+        if busy := picture.tally.count(Tag.WORKING):
+            return f"Waiting for {busy} running job(s) to finish; none is interrupted."
+        left = [f"{kind} {each.name}" for kind in Kind for each in objects_of(picture.state, kind)]
+        return f"The set is gone; {left[0]} is being removed." if left else ""
+
+    def _stranded_chart_objects(self) -> tuple[Ref, ...]:
+        """Of a set whose finalizer was removed by hand, which took the annotations that name them with it."""
+        namespace, name = self._fold.state.namespace, self._fold.state.name
+        found = []
+        for kind in ("Secret", "ServiceAccount", "RoleBinding", "Role"):
+            try:
+                listed, _ = self._cluster.list(kind, namespace, labels=names.SET_NAME_LABEL)
+            except CallFailed as error:
+                if (kind, error.cause) != ("Secret", Cause.FORBIDDEN):
+                    raise
+                continue
+            for about in (each["metadata"] for each in listed):
+                # The chart turns _ into - in the set's name, but not in this label.
+                is_its = about["labels"][names.SET_NAME_LABEL].replace("_", "-") == name
+                if (
+                    is_its
+                    and about.get("deletionTimestamp")
+                    and names.CHART_FINALIZER in about.get("finalizers", ())
+                ):
+                    found.append(Ref(kind, namespace, about["name"]))
+        # The manager's RoleBinding and Role may carry our own rights.
+        return tuple(sorted(found, key=lambda ref: ref.name.endswith("-manager")))
+
+
+def _listener_namespace(cluster: Cluster, namespace: str, name: str) -> str:
+    """Where the set's listener really is, if we may look everywhere; whoever runs this may not know."""
+    try:
+        listeners, _ = cluster.list(Kind.LISTENER, None)
+    except CallFailed as error:
+        if error.cause != Cause.FORBIDDEN:
+            raise
+        return ""
+    for each in listeners:
+        spec = each.get("spec") or {}
+        if (spec.get("autoscalingRunnerSetNamespace"), spec.get("autoscalingRunnerSetName")) == (
+            namespace,
+            name,
+        ):
+            return str(each["metadata"]["namespace"])
+    return ""

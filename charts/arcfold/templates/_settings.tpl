@@ -1,0 +1,79 @@
+{{/* A Kubernetes quantity of bytes, in whole MiB, rounded up. Takes the value's name and the quantity. */}}
+{{- define "arcfold.mebibytes" -}}
+{{- $given := index . 1 }}
+{{- $text := kindIs "float64" $given | ternary (int64 $given) $given | toString }}
+{{- if not (regexMatch "^[0-9]+(\\.[0-9]+)?([kMGT]|[KMGT]i)?$" $text) }}
+{{- fail (printf "%s: %q is not a size; write it like 256Mi or 1Gi" (index . 0) $text) }}
+{{- end }}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- divf (mulf (regexFind "^[0-9.]+" $text) (get $units (regexFind "[A-Za-z]*$" $text))) 1048576 | ceil | int64 }}
+{{- end }}
+
+{{/* In MiB. A log is trimmed only at a checkpoint, so it overshoots; the rest is for leases and queues. */}}
+{{- define "arcfold.redisMemory" -}}
+{{- $log := include "arcfold.mebibytes" (list "retention.size" .Values.retention.size) }}
+{{- add 64 (div (mul 3 $log .Values.retention.scaleSets) 2) }}
+{{- end }}
+
+{{/* The port of an address, or nothing if it is off. Takes the value's name and the address. */}}
+{{- define "arcfold.port" -}}
+{{- $address := index . 1 | default "0" | toString }}
+{{- if ne $address "0" }}
+{{- regexFind ":[1-9][0-9]{0,4}$" $address | trimPrefix ":" | required (printf "%s: %q is not an address; write it like \":8080\", or \"0\" for off" (index . 0) $address) }}
+{{- end }}
+{{- end }}
+
+{{/* Whoever had only the metrics of ARC's listeners turned on still gets them. */}}
+{{- define "arcfold.metricsAddress" -}}
+{{- $metrics := .Values.metrics | default dict }}
+{{- $wanted := list $metrics.controllerManagerAddr $metrics.listenerAddr (.Values.podMonitor.enabled | ternary ":8080" "") }}
+{{- without (compact $wanted) "0" | first | default "" }}
+{{- end }}
+
+{{/* The values of ARC's chart that are set and have no effect, as a list of {value, flag, given, why}. */}}
+{{- define "arcfold.idleValues" -}}
+{{- $flags := .Values.flags }}
+{{- $metrics := .Values.metrics | default dict }}
+{{- $oneEndpoint := "listeners have no pods; each role serves all its metrics at /metrics of one address" }}
+{{- range list
+  (list "flags.runnerMaxConcurrentReconciles" "runner-max-concurrent-reconciles" $flags.runnerMaxConcurrentReconciles "commands run in parallel; raise roles.work.replicas for more")
+  (list "flags.updateStrategy" "update-strategy" $flags.updateStrategy "an edit replaces idle runners at once, and busy ones count toward maxRunners")
+  (list "flags.k8sClientRateLimiterBurst" "k8s-client-rate-limiter-burst" $flags.k8sClientRateLimiterBurst "the burst is one second of flags.k8sClientRateLimiterQPS")
+  (list "flags.rateLimiter.name" "workqueue-rate-limiter" ($flags.rateLimiter).name "there is no work queue; each failed call has its own back-off")
+  (list "pprof.addr" "pprof-addr" (.Values.pprof).addr "pprof profiles Go programs, and arcfold is written in Python")
+  (list "metrics.listenerAddr" "listener-metrics-addr" (eq (toString $metrics.listenerAddr) (include "arcfold.metricsAddress" .) | ternary "" $metrics.listenerAddr) $oneEndpoint)
+  (list "metrics.listenerEndpoint" "listener-metrics-endpoint" (eq (toString $metrics.listenerEndpoint) "/metrics" | ternary "" $metrics.listenerEndpoint) $oneEndpoint)
+}}
+{{- if index . 2 }}
+- {{ dict "value" (index . 0) "flag" (index . 1) "given" (index . 2) "why" (index . 3) | toJson }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The flags that every role gets. Those without effect are passed too, since only Helm itself shows notes. */}}
+{{- define "arcfold.flags" -}}
+{{- $flags := .Values.flags }}
+{{- $given := dict
+  "log-level" $flags.logLevel
+  "log-format" $flags.logFormat
+  "api-qps" $flags.k8sClientRateLimiterQPS
+  "exclude-label-propagation-prefix" $flags.excludeLabelPropagationPrefixes
+  "health-probe-bind-address" $flags.healthProbeBindAddress
+  "metrics-addr" (include "arcfold.metricsAddress" .)
+  "retention" .Values.retention.time
+  "retention-size" (printf "%sMi" (include "arcfold.mebibytes" (list "retention.size" .Values.retention.size)))
+}}
+{{- range include "arcfold.idleValues" . | fromYamlArray }}
+{{- $_ := set $given .flag .given }}
+{{- end }}
+{{- range $flag, $value := .Values.settings }}
+{{- $_ := set $given $flag $value }}
+{{- end }}
+{{- range $flag, $value := $given }}
+{{- range kindIs "slice" $value | ternary $value (list $value) }}
+{{- if not (or (kindIs "invalid" .) (eq (toString .) "")) }}
+- {{ printf "--%s=%v" $flag . | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

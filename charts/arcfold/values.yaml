@@ -1,0 +1,126 @@
+# The values of ARC's controller chart keep their names. docs/install.md lists those that have no effect.
+
+image:
+  # Build it from the Dockerfile, and push it to your registry.
+  repository: arcfold
+  tag: "" # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+labels: {}
+
+# Of each role. One watcher is active and the others stand by; listeners and workers share the scale sets.
+replicaCount: 1
+# Of each role, in place of its own below.
+resources: {}
+roles:
+  watch:
+    replicas: null # default: replicaCount
+    resources:
+      requests: { cpu: 50m, memory: 128Mi }
+      limits: { memory: 512Mi }
+  listen:
+    replicas: null
+    resources:
+      requests: { cpu: 50m, memory: 128Mi }
+      limits: { memory: 512Mi }
+  work:
+    replicas: null
+    resources:
+      requests: { cpu: 250m, memory: 256Mi }
+      limits: { memory: 1Gi }
+
+flags:
+  logLevel: info
+  logFormat: text
+  # Serve only this namespace. The chart then grants no cluster-wide right.
+  watchSingleNamespace: ""
+  excludeLabelPropagationPrefixes: []
+  k8sClientRateLimiterQPS: null # default: no limit
+  healthProbeBindAddress: ":8081" # "0" turns the probes off
+
+# Any other setting of docs/settings.md, by its flag: {start-timeout: 30m}
+settings: {}
+
+retention:
+  time: 1d
+  size: 64Mi # of each scale set's log
+  scaleSets: 10 # how many full logs the bundled Redis has room for
+
+metrics:
+  controllerManagerAddr: "" # such as ":8080"; default: off, unless podMonitor is enabled
+
+# Both need the Prometheus operator's CRDs.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+alerts:
+  enabled: false
+  labels: {}
+
+serviceAccount:
+  create: true
+  annotations: {}
+  name: "" # default: the name that ARC's chart gives it, so that an upgrade from that chart keeps it
+
+rbac:
+  create: true
+  # Delete pods, Secrets and ServiceAccounts in the controller's namespace: those of ARC's listeners.
+  takeover: true
+  # Jobs run without these. Each adds a feature.
+  optional:
+    events: true
+    podLogs: false
+    patchPods: false
+    podDisruptionBudgets: false
+    namespaces: [] # where they apply; default: wherever scale sets are served
+
+redis:
+  # A Secret that holds the URL of your own Redis. With a name here, none is installed.
+  external:
+    secretName: ""
+    key: url
+  # A Secret whose key `password` holds letters and digits. Default: one is generated, and kept on upgrades.
+  # Set this where the chart is rendered without the cluster, as Argo CD does.
+  passwordSecret: ""
+  image:
+    repository: redis
+    tag: 8.8.0
+    pullPolicy: IfNotPresent
+  resources: {} # laid over the defaults, whose memory limit follows from `retention`
+  persistence:
+    enabled: true
+    size: 5Gi
+    storageClass: ""
+  networkPolicy: true
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 999
+    runAsGroup: 999
+    fsGroup: 999
+    seccompProfile: { type: RuntimeDefault }
+
+# For the three roles.
+env: []
+volumes: []
+volumeMounts: []
+podLabels: {}
+podAnnotations: {}
+affinity: {}
+topologySpreadConstraints: []
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: { type: RuntimeDefault }
+
+# For the three roles and Redis.
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: { drop: [ALL] }
