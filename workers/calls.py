@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from redis import RedisError
 
@@ -13,9 +14,13 @@ from events.failures import Cause, Failure
 from events.log import Store
 from events.log.working import Claim, answer_calls, start_call
 from specs.fold import Dispatch
+from workers import health
 from workers.execute import ClaimLost, Executor
 from workers.outage import Outage
 from workers.pool import Limits, Pool, Task
+
+if TYPE_CHECKING:
+    from workers.metrics.work import WorkMeter
 
 SERVICE, KUBERNETES = "service", "kubernetes"
 LANES = {
@@ -31,7 +36,8 @@ _CUT_SHORT = Failure(Cause.UNKNOWN_OUTCOME, "the worker had to give up this call
 
 
 class Calls:
-    def __init__(self, store: Store, executor: Executor, outage: Outage) -> None:
+    def __init__(self, store: Store, executor: Executor, outage: Outage, meter: "WorkMeter | None") -> None:
+        self._meter = meter
         self.pool = Pool(LANES)
         self._store = store
         self._executor = executor
@@ -55,11 +61,13 @@ class Calls:
     def write_outcomes(self) -> None:
         """Runs until `close`. What gathers during one write goes into the next."""
         while True:
+            health.resting()
             with self._changed:
                 self._changed.wait_for(lambda: self._answers or self._closed)
                 if self._closed:
                     return
                 batch = self._answers[:_OUTCOMES_PER_SCRIPT]
+            health.turning()
             try:
                 answer_calls(self._store, batch)
             except RedisError as error:
@@ -94,7 +102,7 @@ class Calls:
                 raise ClaimLost
             started = True
 
-        outcome = None
+        outcome, began = None, time.monotonic()
         try:
             outcome = self._executor.run(dispatch, fence)
         except ClaimLost:
@@ -105,3 +113,5 @@ class Calls:
             with self._changed:
                 self._answers.append((claim, answer))
                 self._changed.notify_all()
+        if self._meter:
+            self._meter.ran(dispatch.command, time.monotonic() - began, answer)

@@ -13,6 +13,7 @@ import structlog
 from events.failures import CallFailed
 from events.objects import Kind
 from specs.names import RUNNER_POD_SELECTOR
+from workers import health
 from workers.config import Config
 from workers.kube import Cluster, Watch, WatchExpired
 from workers.kube.watch import Batch
@@ -39,6 +40,7 @@ class Source:
         sightings: list[Sighting] = []
         version = ""
         for items, page_version in self._cluster.pages(kind, self._namespace(kind), labels=_labels(kind)):
+            health.turning()
             sightings += (sight(kind, raw) for raw in items)
             version = page_version
         return Listing(version_number(version), sightings)

@@ -11,7 +11,7 @@ import msgspec
 import structlog
 from redis import Redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DequeueTimeout
+from rq.exceptions import DequeueTimeout, InvalidJobOperation, NoSuchJobError
 from rq.job import Job
 from rq.timeouts import BaseDeathPenalty
 from rq.worker_registration import clean_worker_registry
@@ -93,7 +93,11 @@ class FoldQueue:
         if taken is None or not isinstance(job := taken[0], _FoldJob):
             return
         job.drain = self._run
-        worker.execute_job(job, self._queue)
+        try:
+            worker.execute_job(job, self._queue)
+        except (InvalidJobOperation, NoSuchJobError):
+            # Redis lost the job while it ran. RQ has since written a part of it again, with no expiry.
+            self._queue.connection.delete(job.key)
         if self._crash is not None:
             raise self._crash
 

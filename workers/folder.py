@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 import structlog
@@ -22,6 +23,9 @@ from workers.config import Config
 from workers.fingerprint import fingerprint
 from workers.outage import Outage
 from workers.pool import Task
+
+if TYPE_CHECKING:
+    from workers.metrics.work import WorkMeter
 
 log = structlog.get_logger()
 
@@ -46,6 +50,7 @@ class Folder:
         membership: Membership,
         calls: Calls,
         outage: Outage,
+        meter: "WorkMeter | None",
         on_timer: Callable[[float], None],
         on_isolated: Callable[[SetObject, str], None],
     ) -> None:
@@ -55,6 +60,7 @@ class Folder:
         self._membership = membership
         self._calls = calls
         self._outage = outage
+        self._meter = meter
         self._on_timer = on_timer
         self._on_isolated = on_isolated
         self._cache: dict[str, _Cached] = {}  # least recently used first
@@ -107,11 +113,15 @@ class Folder:
         decision = fold.decide(lease.now)
         dispatches = fold.dispatches(decision) if decision else []
         commit = _commit(fold, decision, dispatches, lease.checkpoint_due)
+        if self._meter:
+            commit = msgspec.structs.replace(commit, summary=self._meter.summary(fold))
         decided_at = lease.now
         more = lease.commit(commit, go_on=time.monotonic() < turn_ends and self._membership.ruling.is_set())
         self._calls.submit(lease.key, lease.cursor.epoch, lease.worker, dispatches)
         if commit.deadline is not None:
             self._on_timer(commit.deadline - decided_at)
+        if decision and self._meter:
+            self._meter.moved(decision.steps)
         for step in decision.steps if decision else ():
             log.info(
                 f"{step.source} -> {step.target}",

@@ -11,6 +11,7 @@ from redis import RedisError
 from events.log import connect
 from events.log.listening import SessionLeases, Survey
 from events.log.scripts import SESSIONS_CHANNEL
+from workers import health
 from workers.actions import Connections
 from workers.config import Config
 from workers.kube import Cluster
@@ -32,7 +33,13 @@ _STOP_S = 2.8
 def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
     store = connect(config.redis_url)
     leases, connections = SessionLeases(store, config.lease_s), Connections(cluster, SharedHolds(store))
-    Listener(Shared(leases, connections, RedisOutage(store), stop, Timing()), config.lease_s).run()
+    meter = None
+    if config.metrics_addr:
+        from workers.metrics.jobs import JobMeter
+        from workers.metrics.series import REGISTRY
+
+        REGISTRY.register(meter := JobMeter(store))
+    Listener(Shared(leases, connections, RedisOutage(store), stop, Timing(), meter), config.lease_s).run()
 
 
 class Listener:
@@ -67,6 +74,7 @@ class Listener:
     def _follow_orders(self) -> None:
         surveyed, survey_due_at = b"", 0.0
         while not self._shared.stop.is_set():
+            health.turning()
             self._news.clear()
             began = time.monotonic()
             try:
@@ -77,6 +85,8 @@ class Listener:
                     surveyed, survey_due_at = revision, began + _SURVEY_S
                     # A survey reads every order, so a storm of changes must not keep Redis busy with them.
                     self._shared.stop.wait(min(time.monotonic() - began, self._beat_s))
+                if self._shared.meter:
+                    self._shared.meter.flush_polls()
                 self._shared.outage.over()
             except RedisError as error:
                 self._shared.outage.failed(error)

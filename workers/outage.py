@@ -8,6 +8,7 @@ import structlog
 
 from events.log import Store
 from events.scrub import scrub
+from workers import health
 
 log = structlog.get_logger()
 
@@ -44,6 +45,10 @@ class RedisOutage(Outage):
     def __init__(self, store: Store) -> None:
         super().__init__("Redis")
         self._server = store.server
+
+    def over(self) -> None:
+        health.redis_answered()
+        super().over()
 
     def _describe(self, error: Exception) -> str:
         return self._server.describe(error)

@@ -7,7 +7,6 @@ import msgspec
 
 from events.commands import HoldSession
 from events.failures import CallFailed, Cause, Failure
-from workers import messages
 from workers.actions import ActionsClient, EmptyPoll, Message, MessageQueue, PollInterrupted, Session
 from workers.session_log import SessionLog
 
@@ -76,7 +75,7 @@ class Poller:
 
     def _handle(self, message: Message, capacity: int) -> None:
         if message.id != self._recorded:  # it comes again if acquiring fails
-            self._log.received(messages.received(self.order.scale_set_id, message))
+            self._log.received(self.order.scale_set_id, message)
             self._recorded = message.id
         if capacity:
             try:
@@ -97,7 +96,7 @@ class Poller:
 
     def _works(self) -> None:
         self._timeouts = self._empty_polls = 0
-        self._log.recovered(self.order.scale_set_id)
+        self._log.polled(self.order.scale_set_id)
 
     def _pause_after(self, empty: EmptyPoll) -> float:
         if not self._empty_polls:

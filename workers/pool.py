@@ -11,6 +11,10 @@ import structlog
 
 log = structlog.get_logger()
 
+# Urgent calls go first, but under lasting overload, finished runners would then pile up without end.
+# So as a set's oldest other call ages through this range, the set's urgent share shrinks to one call.
+NEGLECT_S = (10.0, 25.0)
+
 
 class Limits(msgspec.Struct, frozen=True):
     """How many calls of one lane may run at once."""
@@ -26,6 +30,7 @@ class Task(msgspec.Struct, eq=False):
     key: str
     urgent: bool
     work: Callable[[], None]
+    queued_at: float = msgspec.field(default_factory=time.monotonic)
 
 
 class _Lane:
@@ -43,7 +48,7 @@ class _Lane:
             while young and now - young[oldest := next(iter(young))] > self._hung_after_s:
                 del young[oldest]
         for urgent in (True, False):
-            if (key := self._whose_turn(urgent)) is not None:
+            if (key := self._whose_turn(urgent, now)) is not None:
                 tasks = self.waiting[urgent].pop(key)
                 task = tasks.popleft()
                 if tasks:
@@ -61,21 +66,29 @@ class _Lane:
         if not self._running[task.key, task.urgent]:
             del self._running[task.key, task.urgent]
 
-    def _whose_turn(self, urgent: bool) -> str | None:
+    def _whose_turn(self, urgent: bool, now: float) -> str | None:
         limits, background = self._limits, len(self._young[False])
         has_room = len(self._young[True]) + background < limits.overall
-        if self.total >= limits.hard or not (urgent or (has_room and background < limits.background)):
+        if self.total >= limits.hard or not (urgent or background < limits.background):
             return None
         # Half of the hard limit is kept for sets' first calls, so that hung sets cannot take it all.
-        may_add = has_room and self.total < limits.hard // 2
+        may_add = self.total < limits.hard // 2
         in_turn = None
         for key in self.waiting[urgent]:
-            if not self._running[key, urgent]:
+            own = self._running[key, urgent]
+            if not own and (urgent or has_room):
                 return key
-            running = self._running[key, True] + self._running[key, False]
-            if in_turn is None and may_add and running < limits.per_set:
-                in_turn = key
+            if in_turn is None and may_add and own + self._running[key, not urgent] < limits.per_set:
+                neglect = self._neglect(key, now)
+                if (has_room and own < limits.per_set * (1 - neglect)) if urgent else (has_room or neglect):
+                    in_turn = key
         return in_turn
+
+    def _neglect(self, key: str, now: float) -> float:
+        """From 0 to 1."""
+        tasks, (begins_s, whole_s) = self.waiting[False].get(key), NEGLECT_S
+        waited_s = now - tasks[0].queued_at if tasks else 0.0
+        return min(1.0, max(0.0, waited_s - begins_s) / (whole_s - begins_s))
 
 
 class Pool:

@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 import structlog
@@ -14,11 +15,14 @@ from events.commands import DropSession, HoldSession, SessionOrder
 from events.facts import SessionOpened
 from events.failures import CallFailed, Cause, Failure
 from events.log.listening import Assignment, SessionLeases
-from workers import messages
+from workers import health, messages
 from workers.actions import ActionsClient, Connections, Session
 from workers.outage import Outage
 from workers.polling import Poller, Timing, backoff
-from workers.session_log import LeaseTaken, SessionLog, Unrecorded
+from workers.session_log import LONGEST_POLL_ROUND_S, LeaseTaken, SessionLog, Unrecorded
+
+if TYPE_CHECKING:
+    from workers.metrics.jobs import JobMeter
 
 log = structlog.get_logger()
 
@@ -33,6 +37,7 @@ class Shared(msgspec.Struct, frozen=True):
     outage: Outage
     stop: threading.Event
     timing: Timing
+    meter: "JobMeter | None" = None
 
 
 class _Wish(msgspec.Struct, frozen=True):
@@ -46,7 +51,7 @@ class SessionKeeper:
     def __init__(self, key: str, shared: Shared) -> None:
         self._key = key
         self._shared = shared
-        self._log = SessionLog(key, shared.leases, shared.outage, shared.stop)
+        self._log = SessionLog(key, shared.leases, shared.outage, shared.stop, shared.meter)
         self._wish = _Wish(Assignment("", b""), None)
         self._nudged = threading.Event()
         self._abandoned = False
@@ -98,6 +103,9 @@ class SessionKeeper:
             log.exception("a session's thread crashed; it will start again", set=self._key)
             self._shared.stop.wait(self._shared.timing.retry[1])
         finally:
+            health.resting()
+            if self._shared.meter:
+                self._shared.meter.forget(self._key)
             self._let_go()
             with suppress(RedisError):
                 self._shared.leases.release(self._key, fulfilled)
@@ -106,6 +114,7 @@ class SessionKeeper:
         """Returns the order, if it has been carried out for good."""
         hearsay, target = ("", 0), None
         while True:
+            health.resting()
             self._nudged.clear()
             wish, order = self._wish, self._wish.order
             if self._abandoned or self._shared.stop.is_set():
@@ -126,8 +135,10 @@ class SessionKeeper:
                 target, self._failures, self._retry_at = (order.access, order.scale_set_id), 0, 0.0
                 self._log.failure = None
             if (left_s := self._retry_at - time.monotonic()) > 0:
+                health.resting()
                 self._nudged.wait(left_s)
             else:
+                health.turning(extra_s=LONGEST_POLL_ROUND_S)
                 pause_s = self._advance(order)
                 self._retry_at = time.monotonic() + pause_s
 

@@ -2,16 +2,24 @@
 
 import re
 import threading
+from typing import TYPE_CHECKING
 
 import structlog
 from redis import RedisError
 
-from events.facts import Event, MessageReceived, SessionClosed, SessionFailed, SessionOpened, SessionRecovered
+from events.facts import Event, SessionClosed, SessionFailed, SessionOpened, SessionRecovered
 from events.failures import Cause, Failure
 from events.log.listening import SessionLeases
+from workers import health, messages
+from workers.actions import Message
 from workers.outage import Outage
 
+if TYPE_CHECKING:
+    from workers.metrics.jobs import JobMeter
+
 log = structlog.get_logger()
+
+LONGEST_POLL_ROUND_S = 540.0  # with logins, a repeated poll and acknowledgements that all run into timeouts
 
 _RETRY_S = 0.5
 _REQUEST_ID = re.compile(r"\(request [^)]*\)")
@@ -28,12 +36,15 @@ class Unrecorded(Exception):
 class SessionLog:
     """Appends wait out an outage of Redis. A new epoch hears of the open session before anything else."""
 
-    def __init__(self, key: str, leases: SessionLeases, outage: Outage, stop: threading.Event) -> None:
+    def __init__(
+        self, key: str, leases: SessionLeases, outage: Outage, stop: threading.Event, meter: "JobMeter | None"
+    ) -> None:
         self.failure: Failure | None = None  # the one that the log shows
         self._key = key
         self._leases = leases
         self._outage = outage
         self._stop = stop
+        self._meter = meter
         self._epoch = ""
         self._reported_unheld = 0
         self._open: SessionOpened | None = None  # with the latest statistics
@@ -44,8 +55,11 @@ class SessionLog:
         self._append(None)
         log.info("the session is open", set=self._key, scale_set_id=event.scale_set_id)
 
-    def received(self, event: MessageReceived) -> None:
+    def received(self, scale_set_id: int, message: Message) -> None:
+        event = messages.received(scale_set_id, message)
         self._append(event)
+        if self._meter:
+            self._meter.received(self._key, message.jobs)
         if self._open and event.statistics:
             self._open = SessionOpened(self._open.scale_set_id, self._open.session_id, event.statistics)
 
@@ -58,7 +72,9 @@ class SessionLog:
         if known is None or known.cause is not failure.cause:
             log.warning("the session fails", set=self._key, cause=failure.cause.value, error=failure.message)
 
-    def recovered(self, scale_set_id: int) -> None:
+    def polled(self, scale_set_id: int) -> None:
+        if self._meter:
+            self._meter.polled(self._key)
         if self.failure is not None:
             self._append(SessionRecovered(scale_set_id))
             self.failure = None
@@ -92,6 +108,7 @@ class SessionLog:
             epoch = self._leases.report(self._key, self._epoch, event)
         except RedisError as error:
             self._outage.failed(error)
+            health.turning(extra_s=LONGEST_POLL_ROUND_S)
             if self._stop.wait(_RETRY_S):
                 raise Unrecorded from None
             return False

@@ -6,7 +6,8 @@ import queue
 import signal
 import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import msgspec
@@ -58,10 +59,13 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
 def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.Event) -> bool:
     """Runs in the main thread until `stop` is set. False after a crash, which is logged."""
     try:
-        with closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig)) as cluster:
+        with (
+            _endpoints(config),
+            closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig)) as cluster,
+        ):
             log.debug("started", pid=os.getpid())
             importlib.import_module(ROLES[role]).run(config, cluster, stop)
-    except (ClusterError, CallFailed, event_log.RedisProblem) as problem:
+    except (ClusterError, CallFailed, event_log.RedisProblem, StartupProblem) as problem:
         log.error("cannot go on", cause=str(problem))
         return False
     except Exception:
@@ -103,6 +107,17 @@ def stop_on_signal(parent_pid: int | None = None) -> threading.Event:
         signal.signal(number, on_signal)
     threading.Thread(target=guard, name="stop-guard", daemon=True).start()
     return stop
+
+
+@contextmanager
+def _endpoints(config: Config) -> Iterator[None]:
+    with ExitStack() as stack:
+        if config.metrics_addr or config.health_addr:
+            from workers.metrics.http import serving
+            from workers.metrics.pages import PAGES
+
+            stack.enter_context(serving(config, PAGES))
+        yield
 
 
 def _await_crds(cluster: Cluster) -> None:

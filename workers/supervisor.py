@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING
 
 import structlog
 from setproctitle import setproctitle
@@ -28,6 +29,9 @@ from workers.startup import (
     stop_on_signal,
     stop_signals,
 )
+
+if TYPE_CHECKING:
+    from workers.metrics.gateway import Gateway
 
 FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 30.0
@@ -82,11 +86,19 @@ def supervise(
     """Returns after a stop signal, with no child left. False if one of them did not end cleanly."""
     for module in ROLES.values():
         importlib.import_module(module)
+    gateway = None
+    if config.metrics_addr or config.health_addr:
+        from workers.metrics.gateway import Gateway
+
+        gateway = Gateway(config, ROLES)
     gc.freeze()  # or each child's collector would touch, and so copy, the pages that they share
 
     stopping = _readable_on_signal()
     lifeline, holder = multiprocessing.Pipe(duplex=False)
-    roles = [Child(role, partial(_role, role, config, kubeconfig, os.getpid(), holder)) for role in ROLES]
+    pid = os.getpid()
+    roles = [Child(role, partial(_role, role, config, kubeconfig, gateway, pid, holder)) for role in ROLES]
+    if gateway:  # a process of its own, since one that forks must have no threads
+        roles.append(Child("http", partial(_gateway, gateway, pid)))
     keepers = [Child("redis", partial(_keeper, redis, lifeline, holder))] if redis else []
     try:
         if redis:
@@ -102,6 +114,8 @@ def supervise(
         deadline = time.monotonic() + STOP_TIMEOUT_S + 1
         ended = [child.await_end(deadline) for child in roles]
         holder.close()
+        if gateway:
+            gateway.remove()
         for child in keepers:
             child.await_end(time.monotonic() + STOP_TIMEOUT_S)
     return all(ended)
@@ -148,12 +162,26 @@ def _enter_child(name: str, style: logs.LogStyle, main: Callable[[], bool]) -> N
 
 
 def _role(
-    role: str, config: Config, kubeconfig: str | None, supervisor_pid: int, _holder: Connection
+    role: str,
+    config: Config,
+    kubeconfig: str | None,
+    gateway: "Gateway | None",
+    supervisor_pid: int,
+    _holder: Connection,
 ) -> bool:
     """The private Redis lives for as long as any process has `_holder` open."""
     stop = stop_on_signal(supervisor_pid)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals())
-    return run_role(role, config, kubeconfig, stop)
+    return run_role(role, gateway.config_for(role) if gateway else config, kubeconfig, stop)
+
+
+def _gateway(gateway: "Gateway", supervisor_pid: int) -> bool:
+    stop = stop_on_signal(supervisor_pid)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals())
+    gateway.serve(stop)
+    if os.getppid() != supervisor_pid:  # it was killed, and cannot tidy up
+        gateway.remove()
+    return True
 
 
 def _keeper(redis: PrivateRedis, lifeline: Connection, holder: Connection) -> bool:

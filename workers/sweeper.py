@@ -11,6 +11,7 @@ from redis.exceptions import OutOfMemoryError
 from events.failures import Cause, Failure
 from events.log import Store
 from events.log.working import make_room, report_unheld, sweep
+from workers import health
 from workers.outage import Outage
 
 log = structlog.get_logger()
@@ -42,6 +43,7 @@ class Sweeper:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
+            health.turning()
             try:
                 self.expect_timer(min(self._sweep(), _INTERVAL_S))
             except RedisError as error:
@@ -63,7 +65,7 @@ class Sweeper:
             if time.monotonic() >= self._warn_at:
                 self._warn_at = time.monotonic() + _FULL_REMINDER_S
                 log.warning(
-                    "Redis is full, so all history was dropped: raise its maxmemory, or lower --retention-size"
+                    "Redis is full, so history is dropped: raise its maxmemory, or lower --retention-size"
                 )
             return math.inf
         return math.inf if next_timer_s is None else next_timer_s

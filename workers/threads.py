@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from workers import health
+
 
 class Vitals:
     """If one thread dies of a bug, the role stops and raises it, rather than living on half dead."""
@@ -19,6 +21,8 @@ class Vitals:
             except Exception as error:
                 self._error = error
                 self._stop.set()
+            finally:
+                health.resting()
 
         thread = threading.Thread(target=guarded, name=name, daemon=True)
         thread.start()

@@ -10,7 +10,9 @@ from redis import RedisError
 
 from events.failures import CallFailed
 from events.log import Store, connect
+from events.log.metering import Reading
 from events.log.watching import Delivery, Deposed, WatcherTerm
+from workers import health
 from workers.config import Config
 from workers.feeds import Feeds, Source
 from workers.kube import Cluster
@@ -30,6 +32,11 @@ _STOP_S = 2.0
 def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
     store, vitals = connect(config.redis_url), Vitals(stop)
     watcher = Watcher(config, Source(config, cluster), store, vitals, stop)
+    if config.metrics_addr:
+        from workers.metrics.series import REGISTRY
+        from workers.metrics.sets import SetGauges
+
+        REGISTRY.register(SetGauges(watcher.readings, config.settings.namespace))
     thread = vitals.start("watcher-lease", watcher.campaign)
     vitals.wait_for_stop()
     thread.join(_STOP_S)
@@ -50,10 +57,15 @@ class Watcher:
         self.api_outage = Outage("the API server")
         self._stop = stop
         self._poll_s = min(_POLL_S, config.lease_s / 4)
+        self._term: WatcherTerm | None = None
+
+    def readings(self) -> list[Reading]:
+        return self._term.readings() if self._term else []
 
     def campaign(self) -> None:
         while not self._stop.is_set():
-            term = WatcherTerm(self.store, self.config.lease_s)
+            health.turning()
+            term = self._term = WatcherTerm(self.store, self.config.lease_s)
             try:
                 acquired = term.acquire()
                 self.redis_outage.over()
@@ -71,6 +83,7 @@ class Watcher:
         self.vitals.start("watcher", rounds.run)
         try:
             while not self._stop.wait(self._poll_s):
+                health.turning()
                 try:
                     rounds.wanted = term.renew() > 0
                     self.redis_outage.over()
@@ -107,11 +120,13 @@ class Rounds:
                 self.ended.wait(_ROUND_SPACING_S)
             except CallFailed as failed:
                 self._watcher.api_outage.failed(failed)
+                health.resting()
                 self.ended.wait(max(retry_s, failed.failure.retry_after_s))
                 retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
 
     def _list(self) -> Feeds:
         watcher = self._watcher
+        health.turning()
         unlisted = self._term.unlisted()  # first: a list says nothing about an epoch that began after it
         listings = {kind: watcher.source.list(kind) for kind in CHILDREN_FIRST}
         watcher.api_outage.over()
@@ -142,6 +157,7 @@ class Rounds:
     def _deliver(self, deliveries: Deliveries, listed_for: Mapping[str, str]) -> None:
         """The router will not give these events again, and repeating one is harmless."""
         while True:
+            health.turning()
             try:
                 return self._term.deliver(deliveries, listed_for)
             except RedisError as error:

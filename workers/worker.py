@@ -9,6 +9,7 @@ from redis import RedisError
 
 from events.log import connect
 from events.log.working import Membership
+from workers import health
 from workers.actions import Connections
 from workers.calls import Calls
 from workers.config import Config
@@ -38,12 +39,17 @@ class Worker:
     def __init__(self, config: Config, cluster: Cluster, stop: threading.Event) -> None:
         store = connect(config.redis_url)
         executor = Executor(cluster, Connections(cluster, SharedHolds(store)), config.settings.namespace)
+        meter = None
+        if config.metrics_addr:
+            from workers.metrics.work import WorkMeter
+
+            meter = WorkMeter()
         self._stop = stop
         self._left = threading.Event()
         self._beat_s = min(_BEAT_S, config.lease_s / 4)
         self._outage = RedisOutage(store)
         self._membership = Membership(store, worker_version(config.settings), config.lease_s)
-        self._calls = Calls(store, executor, self._outage)
+        self._calls = Calls(store, executor, self._outage, meter)
         self._sweeper = Sweeper(store, self._outage, config.lease_s)
         self._folder = Folder(
             config,
@@ -51,6 +57,7 @@ class Worker:
             self._membership,
             self._calls,
             self._outage,
+            meter,
             on_timer=self._sweeper.expect_timer,
             on_isolated=partial(report_isolated, cluster),
         )
@@ -69,6 +76,7 @@ class Worker:
 
     def _beat(self) -> None:
         while not self._left.is_set():
+            health.turning()
             try:
                 self._membership.beat()
                 self._outage.over()
@@ -79,6 +87,7 @@ class Worker:
 
     def _fold(self) -> None:
         while not self._stop.is_set():
+            health.turning()
             self._folder.forget_unused()
             try:
                 if self._membership.ruling.wait(_RETRY_S):

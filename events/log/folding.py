@@ -38,6 +38,7 @@ class Commit(msgspec.Struct, frozen=True):
     deadline: float | None = None
     checkpoint: Checkpoint | None = None
     retired: bool = False
+    summary: bytes = b""  # for the metrics; empty keeps the last
 
 
 class LeaseLost(Exception):
@@ -101,6 +102,7 @@ class Lease:
             "" if commit.deadline in (None, math.inf) else math.ceil((commit.deadline or 0.0) * 1000),
             int(commit.retired),
             int(go_on),
+            commit.summary,
             *commit.calls,
         )
         if reply == b"released":

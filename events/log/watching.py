@@ -8,6 +8,7 @@ import msgspec
 
 from events.codec import encode
 from events.facts import Event
+from events.log import metering
 from events.log.store import Argument, Store, milliseconds
 
 _ARGUMENTS_PER_SCRIPT = 2000  # Redis serves nobody else while a script runs
@@ -47,6 +48,9 @@ class WatcherTerm:
         """The epoch of each set that waits to be listed."""
         epochs: Any = self._store.redis.hgetall("arcfold:unlisted")
         return {key.decode(): epoch.decode() for key, epoch in epochs.items()}
+
+    def readings(self) -> list[metering.Reading]:
+        return metering.readings(self._store, self._id)
 
     def deliver(self, deliveries: Mapping[str, Delivery], listed_for: Mapping[str, str]) -> None:
         """A whole delivery completes the picture of the epoch in `listed_for`, or of one that it begins."""

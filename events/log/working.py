@@ -86,7 +86,7 @@ def sweep(store: Store) -> float | None:
 
 
 def report_unheld(store: Store, patience_s: float, failure: Failure) -> None:
-    """Appends a `SessionFailed` for each ordered session that calls have found without a holder for so long."""
+    """Appends a `SessionFailed` for each ordered session that has been found without a holder this long."""
     store.run("working.report_unheld", milliseconds(patience_s), encode(failure))
 
 

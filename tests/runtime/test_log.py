@@ -2,12 +2,15 @@ import msgspec
 import pytest
 from redis.exceptions import OutOfMemoryError
 
-from events.facts import Checkpoint, Decision, EpochBegan, Listed, Outcome, TemplateSeen
-from events.failures import Cause
+from events.access import Access
+from events.commands import DropSession, HoldSession
+from events.facts import Checkpoint, Decision, EpochBegan, Listed, Outcome, SessionFailed, TemplateSeen
+from events.failures import Cause, Failure
 from events.log import connect
 from events.log.folding import Commit, Cursor, Lease, LeaseLost, Outranked, Retention
+from events.log.listening import SessionLeases
 from events.log.watching import Delivery, Deposed, WatcherTerm
-from events.log.working import Claim, answer_calls, make_room, start_call, sweep
+from events.log.working import Claim, answer_calls, make_room, report_unheld, start_call, sweep
 from events.objects import Kind
 from tests.runtime.support import KEY, RETENTION, commit, deliver, eventually, lease_of, logged, member, names
 
@@ -141,6 +144,26 @@ def test_a_lapsed_worker_loses_its_lease_and_its_calls_are_answered(store):
     assert frozen.identity != lease.worker
     with pytest.raises(LeaseLost):
         lease.commit(Commit(), go_on=False)
+
+
+def test_each_vacancy_of_an_ordered_session_is_reported_once(store):
+    failure, order = Failure(Cause.UNAVAILABLE, "nobody"), HoldSession(Access("ci", "", ""), 7, 5)
+    commit(store, member(store), order=order)
+    commit(store, member(store), "ci/closed", order=DropSession(order))
+    report_unheld(store, 3600, failure)
+    assert logged(store, SessionFailed) == []
+    for vacancies in (1, 2):
+        eventually(
+            lambda n=vacancies: report_unheld(store, 0, failure) or len(logged(store, SessionFailed)) >= n
+        )
+        report_unheld(store, 0, failure)
+        listener = SessionLeases(store, 60)
+        listener.beat()
+        assert listener.survey([]).assignments[KEY].reported_unheld
+        report_unheld(store, 0, failure), report_unheld(store, 0, failure)
+        assert logged(store, SessionFailed) == [SessionFailed(7, failure)] * vacancies
+        listener.leave()
+    assert logged(store, SessionFailed, "ci/closed") == []
 
 
 def test_a_disowned_identity_hands_its_calls_back(store):

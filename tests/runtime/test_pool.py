@@ -70,3 +70,17 @@ def test_a_crash_frees_its_place_and_idle_threads_retire(gate):
     before = set(threading.enumerate())
     pool_of(background=1).submit([Task("lane", "a", False, lambda: 1 / 0), *gate.tasks("b")])
     eventually(lambda: gate.started == ["b"] and set(threading.enumerate()) <= before)
+
+
+@pytest.mark.parametrize(("waited_s", "urgent", "others"), [(0, 7, 1), (1500, 4, 3), (2000, 1, 6)])
+def test_clean_up_that_has_waited_long_takes_places_from_urgent_calls(
+    gate, monkeypatch, waited_s, urgent, others
+):
+    monkeypatch.setattr("workers.pool.NEGLECT_S", (1000, 2000))
+    creation, clean_up = Gate(), gate.tasks("ci/a", 20)
+    creation.opened = gate.opened
+    for task in clean_up:
+        task.queued_at -= waited_s
+    pool_of(per_set=7).submit(creation.tasks("ci/a", 20, urgent=True) + clean_up)
+    eventually(lambda: len(creation.started) + len(gate.started) >= urgent + others)
+    assert (len(creation.started), len(gate.started)) == (urgent, others)

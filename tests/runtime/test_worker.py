@@ -30,6 +30,7 @@ from specs.fold import Dispatch
 from tests.runtime.support import KEY, deliver, eventually, logged, running
 from workers import folder, worker
 from workers.config import Config
+from workers.fold_queue import FoldQueue
 
 
 class ToyState(msgspec.Struct):
@@ -187,6 +188,12 @@ def test_a_worker_outlasts_redis_quietly(rig, server, store, capsys):
     eventually(lambda: "after" in answered(store))
     output = "".join([*printed, *capsys.readouterr()])
     assert output.count("cannot use Redis") == 1 and "Traceback" not in output
+
+
+def test_a_flush_in_the_middle_of_a_job_neither_ends_the_worker_nor_leaves_the_job(server, store):
+    deliver(store)
+    FoldQueue(store.server.client(), lambda key: server.flush()).work_once()
+    assert [key for key in store.redis.keys("rq:*") if store.redis.ttl(key) == -1] == []
 
 
 NOTED = []

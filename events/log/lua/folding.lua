@@ -47,6 +47,20 @@ local function retire()
   call('ZREM', TIMERS, key)
 end
 
+local function note_for_metrics(first_unread, order, summary)
+  local ms, position = unpack(call('HMGET', meta, 'ms', 'position'))
+  call('HSET', meta, 'unfolded', first_unread or ms .. '-' .. whole(position + 1))
+  if summary ~= '' then
+    call('HSET', meta, 'summary', summary)
+    call('HDEL', meta, 'isolated')
+  end
+  if string.match(order, '^{"type":"HoldSession"') then
+    call('HSETNX', meta, 'polled_ms', whole(now))
+  elseif order ~= '' then
+    call('HDEL', meta, 'polled_ms')
+  end
+end
+
 function script.take()
   local fingerprint, cached_epoch, start = arg(), arg(), arg()
   local epoch = open(key)
@@ -79,7 +93,7 @@ end
 
 function script.commit()
   local start, decision, checkpoint, order, deadline = arg(), arg(), arg(), arg(), arg()
-  local retired, go_on = arg() == '1', arg() == '1'
+  local retired, go_on, summary = arg() == '1', arg() == '1', arg()
   local epoch = holds_lease()
   if not epoch then return false end
   local unread = tonumber(call('HGET', meta, 'position')) >= position_of(start)
@@ -95,6 +109,7 @@ function script.commit()
     call('HSET', ORDERS, key, order)
     sessions_changed()
   end
+  note_for_metrics(unread and start, order, summary)
   if deadline == '' then call('ZREM', TIMERS, key) else call('ZADD', TIMERS, deadline, key) end
   trim(key, keep_ms, keep_bytes)
   if unread and go_on then return page(epoch, start, false) end
@@ -115,7 +130,7 @@ function script.isolate()
   begin_epoch(key, arg())
   release()
   trim(key, keep_ms, keep_bytes)
-  call('HSET', meta, 'crashes', crashes + 1, 'paused_until', whole(now + pause_ms))
+  call('HSET', meta, 'crashes', crashes + 1, 'paused_until', whole(now + pause_ms), 'isolated', 1)
   call('ZADD', TIMERS, whole(now + pause_ms), key)
   return pause_ms
 end

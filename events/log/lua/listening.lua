@@ -66,6 +66,13 @@ function script.report()
   return epoch
 end
 
+function script.note_polls()
+  while more() do
+    local meta = meta_of(arg())
+    if call('HEXISTS', meta, 'polled_ms') == 1 then call('HSET', meta, 'polled_ms', whole(now)) end
+  end
+end
+
 function script.release()
   local key, fulfilled = arg(), arg()
   if held_by_another(key) then return end

@@ -23,6 +23,19 @@ function script.resign()
   if leads(arg()) then call('DEL', LEASE) end
 end
 
+function script.readings()
+  local rows = {}
+  if not leads(arg()) then return rows end
+  for _, key in ipairs(call('ZRANGEBYSCORE', SETS, '+inf', '+inf')) do
+    local summary, isolated, unfolded, polled_ms =
+      unpack(call('HMGET', meta_of(key), 'summary', 'isolated', 'unfolded', 'polled_ms'))
+    local oldest = call('XRANGE', log_of(key), unfolded or '-', '+', 'COUNT', 1)[1]
+    local unfolded_ms = leading_number(oldest and oldest[1])
+    table.insert(rows, {key, summary or '', isolated and 1 or 0, now, unfolded_ms, tonumber(polled_ms) or 0})
+  end
+  return rows
+end
+
 function script.deliver()
   if not leads(arg()) then return 0 end
   while more() do

@@ -1,0 +1,77 @@
+"""Every scale set's gauges. Only the active watcher serves them, so each comes from one process."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+from redis import RedisError
+
+from events.log.metering import Reading
+from workers.execute.notices import ISOLATED_REASON
+from workers.metrics.catalog import KNOWN, wishes
+from workers.metrics.series import Identity, identity
+from workers.metrics.summary import Summary, read_summary
+
+_Sample: TypeAlias = tuple[str, dict[str, str], float]
+
+HELP = {
+    "arcfold_ready": "1 for the current reason of the Ready condition.",
+    "arcfold_waiting_jobs": "Assigned jobs that have no runner yet.",
+    "arcfold_oldest_waiting_job_age_seconds": "Since the oldest waiting job was assigned.",
+    "arcfold_seconds_since_last_poll": "Since GitHub last answered a poll of the session.",
+    "arcfold_fold_lag_seconds": "The age of the oldest event that no worker has decided on.",
+    "gha_controller_pending_ephemeral_runners": "Runners that are not up yet.",
+    "gha_controller_running_ephemeral_runners": "Runners that are up.",
+    "gha_controller_failed_ephemeral_runners": "Runners that failed, and are being removed.",
+    "gha_controller_running_listeners": "1 while the listener's session works.",
+    **{name: known.help for name, known in KNOWN.items() if known.section == "gauges"},
+}
+
+
+class SetGauges(Collector):
+    def __init__(self, read: Callable[[], list[Reading]], controller_namespace: str) -> None:
+        self._read = read
+        self._home = controller_namespace
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            readings = self._read()
+        except RedisError:
+            return
+        # Sets whose `listenerMetrics` leave out the labels that tell them apart are added up.
+        totals: dict[Identity, _Sample] = {}
+        for name, labels, value in (each for reading in readings for each in self._samples(reading)):
+            series = identity(name, labels)
+            totals[series] = (name, labels, value + (totals[series][2] if series in totals else 0))
+        families = {name: Metric(name, words, "gauge") for name, words in HELP.items()}
+        for name, labels, value in totals.values():
+            families[name].add_sample(name, labels, value)
+        yield from (family for family in families.values() if family.samples)
+
+    def _samples(self, reading: Reading) -> Iterator[_Sample]:
+        summary = read_summary(reading.summary)
+        if summary is not None and not summary.reason and not reading.isolated:
+            return
+        namespace, _, name = reading.key.partition("/")
+        own = {"namespace": namespace, "name": name}
+        yield "arcfold_fold_lag_seconds", own, reading.age(reading.unfolded_at)
+        if reading.polled_at:
+            yield "arcfold_seconds_since_last_poll", own, reading.age(reading.polled_at)
+        if reading.isolated:
+            yield "arcfold_ready", {**own, "reason": ISOLATED_REASON}, 1
+        elif summary is not None:
+            yield "arcfold_ready", {**own, "reason": summary.reason}, 1
+            yield "arcfold_waiting_jobs", own, summary.waiting
+            yield "arcfold_oldest_waiting_job_age_seconds", own, reading.age(summary.oldest_waiting_at)
+            yield from self._of_arc(own | summary.scope, summary)
+
+    def _of_arc(self, labels: dict[str, str], summary: Summary) -> Iterator[_Sample]:
+        for status in ("pending", "running", "failed"):
+            yield f"gha_controller_{status}_ephemeral_runners", labels, summary.runners.get(status, 0)
+        for listener, listening in summary.listeners.items():
+            where = {"name": listener, "namespace": self._home}
+            yield "gha_controller_running_listeners", labels | where, listening
+        for name, wish in wishes(summary.listener_metrics)[0].items():
+            if name in summary.gauges:
+                yield name, wish.pick(labels), summary.gauges[name]

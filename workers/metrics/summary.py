@@ -1,0 +1,74 @@
+"""What a fold leaves in Redis for the metrics of its set, since the next fold may run on another worker."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from events.access import parse_config_url
+from specs import queries as q
+from specs.phases import M, SessionPhase
+from specs.readiness import readiness
+from specs.tally import Tag
+from specs.views import Picture
+
+
+class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Other versions read it during an upgrade, so each field has a default."""
+
+    reason: str = ""  # empty when the set is gone
+    scope: dict[str, str] = {}  # the parts of its URL
+    waiting: int = 0
+    oldest_waiting_at: float = 0.0
+    runners: dict[str, int] = {}  # by status
+    listeners: dict[str, bool] = {}  # whether each is listening
+    gauges: dict[str, int] = {}  # those of ARC's listener
+    listener_metrics: Any = None
+
+
+def read_summary(data: bytes) -> Summary | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(data, type=Summary)
+    return None
+
+
+def summarize(picture: Picture) -> Summary:
+    state, load = picture.state, picture.load
+    if state.set is None:
+        return Summary()
+    spec = (state.accepted or state.set).spec
+    gauges = {
+        "gha_min_runners": load.minimum,
+        "gha_max_runners": load.maximum,
+        "gha_desired_runners": load.target,
+    }
+    if counted := q.statistics(state):
+        gauges |= {
+            "gha_assigned_jobs": counted.assigned,
+            "gha_running_jobs": counted.running,
+            "gha_registered_runners": counted.registered,
+            "gha_busy_runners": counted.busy,
+            "gha_idle_runners": counted.idle,
+        }
+    listening = state.phase(M.SESSION) == SessionPhase.LISTENING
+    return Summary(
+        reason=readiness(picture).reason.value,
+        scope=_scope(spec.access.url),
+        waiting=load.waiting,
+        oldest_waiting_at=next(iter(state.demand.waiting.values()), 0.0) if load.waiting else 0.0,
+        runners={
+            tag.name.lower(): picture.tally.count(tag) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
+        },
+        listeners={each.name: listening and not each.stopped for each in q.live_listeners(state)},
+        gauges=gauges if state.accepted else {},
+        listener_metrics=state.templates.get(spec.listener_extras, {}).get("metrics"),
+    )
+
+
+def _scope(url: str) -> dict[str, str]:
+    parts = ("enterprise", "organization", "repository")
+    try:
+        parsed = parse_config_url(url)
+    except ValueError:
+        return dict.fromkeys(parts, "")
+    return {part: getattr(parsed, part) for part in parts}
