@@ -1,0 +1,43 @@
+import sys
+from typing import Any
+
+import click
+
+from arcfold import __version__
+from arcfold.errors import BadInput
+from arcfold.explain.live import reading
+from arcfold.explain.target import one_set, parse_target
+from arcfold.explain.words import plain
+from arcfold.record import Recorder
+from arcfold.replay.walk import warn
+from arcfold.settings import CLUSTER_SETTINGS, with_settings
+from events.logfile import Header, LogWriter
+from workers.startup import stop_on_signal
+
+
+@click.command("record")
+@click.argument("name", metavar="NS/NAME")
+@with_settings(CLUSTER_SETTINGS)
+def command(name: str, **values: Any) -> None:
+    """Record a scale set to standard output, until Ctrl-C. `replay` and `explain -f` read the result.
+
+    It only watches the cluster: it needs no Redis and never talks to GitHub, so it is safe beside stock ARC.
+    """
+    target = parse_target(name)
+    if not target.name:
+        raise BadInput("name one scale set, as NS/NAME; `arcfold status` lists them")
+    stop = stop_on_signal()
+    with reading(values) as reader:
+        scene = one_set(reader.scenes(target.namespace), target)
+        recorder = Recorder(reader, scene.namespace, scene.name)
+        for kind in sorted(recorder.refused):
+            warn(f"this account may not list {kind}s, so they are left out")
+        click.echo(plain(f"arcfold: recording {scene.key}; Ctrl-C ends it"), err=True)
+        out = sys.stdout.buffer
+        header = Header(
+            product_version=__version__, namespace=scene.namespace, name=scene.name, source="record"
+        )
+        writer = LogWriter(out, header)
+        for entry in recorder.entries(stop.is_set):
+            writer.write(entry)
+            out.flush()

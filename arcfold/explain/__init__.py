@@ -1,0 +1,1 @@
+"""Why jobs wait: from a cluster, a log or a dump, under arcfold or under ARC."""

@@ -1,0 +1,76 @@
+"""Answers from a file: a log of arcfold, a recording, or a dump."""
+
+from arcfold.errors import BadInput
+from arcfold.explain.documents import UnreadableDump
+from arcfold.explain.dump import read_dump
+from arcfold.explain.findings import Answer, SetReport
+from arcfold.explain.history import History
+from arcfold.explain.report import report_on
+from arcfold.explain.scene import Part, Scene
+from arcfold.explain.stories import stories_in_log, stories_in_scene
+from arcfold.explain.target import Target, not_found, sets_of
+from arcfold.inputs import Input, open_input
+from arcfold.replay.progress import progress_bar
+from arcfold.replay.walk import Log, warn
+from events.logfile import FORMAT_NAME
+
+LARGEST_DUMP_MIB = 256
+
+
+def answer_from_file(path: str, target: Target) -> Answer:
+    with progress_bar() as on_progress, open_input(path, on_progress) as source:
+        # A log that has lost or damaged its header is still best refused by the log's reader.
+        start = source.first_line.lstrip()[:200]
+        if start.startswith(b"{") and (FORMAT_NAME.encode() in start or b'"position"' in start):
+            return _from_log(Log(source), target)
+        return _from_dump(_scenes(source), source.name, target)
+
+
+def report_on_log(log: Log) -> SetReport:
+    history = History(log)
+    if not log.fold.state.complete and not log.fold.state.set:
+        raise log.problem("the log ends before it shows the scale set")
+    return report_on(history.scene(log.last_at), history, history.churn)
+
+
+def _from_log(log: Log, target: Target) -> Answer:
+    header = log.header
+    if target.fits(header.namespace, header.name):
+        return Answer([report_on_log(log)])
+    name = target.name if target.namespace in (None, header.namespace) else str(target)
+    if stories := stories_in_log(log, name):
+        return Answer(stories=stories)
+    raise BadInput(
+        f"{log.source.name} is the log of {header.namespace}/{header.name}, "
+        f"and has no runner, pod or job {target}"
+    )
+
+
+def _from_dump(scenes: list[Scene], file: str, target: Target) -> Answer:
+    if not target.name:
+        scenes = [each for each in scenes if Part.SETS in each.shown] or scenes
+    if found := sets_of(scenes, target):
+        return Answer([report_on(scene) for scene in found])
+    nearby = sets_of(scenes, Target(target.namespace, ""))
+    if stories := [story for scene in nearby for story in stories_in_scene(scene, target.name)]:
+        return Answer(stories=stories)
+    raise not_found(f"{file} has no scale set, runner, pod or job {target}", scenes)
+
+
+def _scenes(source: Input) -> list[Scene]:
+    text = bytearray()
+    for number, line in enumerate(source, 1):
+        text += line
+        if len(text) > LARGEST_DUMP_MIB * 2**20:
+            raise source.problem(
+                number, f"a dump may have at most {LARGEST_DUMP_MIB} MiB; dump one namespace"
+            )
+    if source.cut_off:
+        raise source.problem(text.count(b"\n") + 1, "the gzip data is cut off; copy the dump again")
+    try:
+        scenes, warnings = read_dump(text.decode(errors="replace"))
+    except UnreadableDump as error:
+        raise source.problem(error.line or 1, str(error)) from None
+    for warning in warnings:
+        warn(f"{source.name}: {warning}")
+    return scenes

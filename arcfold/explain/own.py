@@ -1,0 +1,140 @@
+"""Diagnoses a scale set that arcfold runs: its Ready condition, and what that does not show at once."""
+
+import re
+from collections.abc import Iterator
+
+from arcfold.explain.findings import Finding, note
+from arcfold.explain.pods import blocked_pods, slow_pods
+from arcfold.explain.scene import Doing, Ready, Scene, Seen, Source
+from arcfold.explain.words import earliest
+from arcfold.replay.words import counted, some
+from events.objects import SetObject
+from events.settings import TRACKING_PREFIXES
+from specs import names
+from specs.reasons import Reason
+
+UNATTENDED_S = 120.0
+SLOW_LAUNCH_S = 10.0
+
+PROBLEMS: dict[str, str] = {
+    Reason.RECONCILING: "The set is not serving yet.",
+    Reason.PAUSED: "The set is paused.",
+    Reason.DELETING: "The set is being deleted.",
+    Reason.INVALID_SPEC: "The spec, or an annotation, cannot be used as it is.",
+    Reason.UNSUPPORTED_VERSION: "The set comes from a chart version that is not served.",
+    Reason.CREDENTIALS_MISSING: "The credentials for GitHub cannot be read.",
+    Reason.CREDENTIALS_REJECTED: "The credentials for GitHub are not accepted.",
+    Reason.RUNNER_GROUP_NOT_FOUND: "The runner group does not exist at GitHub.",
+    Reason.SERVICE_UNAVAILABLE: "GitHub cannot be reached, or fails.",
+    Reason.RATE_LIMITED: "GitHub is rate-limiting these credentials.",
+    Reason.SESSION_CONFLICT: "Another client holds this scale set's session, and gets its jobs.",
+    Reason.RUNNER_OUTDATED: "The set is parked, because its runner version is too old.",
+    Reason.RUNNERS_FAILING: "Runners keep ending without taking a job.",
+    Reason.PODS_REFUSED: "Kubernetes refuses to create runners.",
+    Reason.PODS_NOT_STARTING: "Runner pods do not start.",
+    Reason.JOBS_NOT_STARTING: "Jobs wait, and no runner takes them.",
+    Reason.WRITE_REFUSED: "Kubernetes refuses a write of the controller.",
+    "InternalError": "arcfold has met a fault of its own on this set.",
+}
+_USUAL_FIXES: dict[str, str] = {
+    Reason.RECONCILING: "Wait a moment. If this lasts, check that all three roles of arcfold run.",
+    Reason.DELETING: "Wait; the deletion goes on by itself.",
+    Reason.INVALID_SPEC: "Correct what the evidence names; the set recovers by itself.",
+}
+
+
+def of_ready(reason: str, message: str, since: float) -> Finding:
+    """A Ready message is its evidence, then a sentence of advice, then perhaps what holds until then."""
+    told, until, meanwhile = message.partition(" Until then ")
+    *evidence, advice = re.split(r"(?<=\.) (?=[A-Z`])", told)
+    if not evidence:
+        evidence, advice = [told], _USUAL_FIXES.get(reason, f"See {reason} in docs/troubleshooting.md.")
+    problem = PROBLEMS.get(reason, "The set is not ready.")
+    return Finding(reason, problem, (" ".join(evidence),), advice + until + meanwhile, since)
+
+
+def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Finding]:
+    if scene.source is not Source.LOG:
+        yield from _stale(scene, seen, ready)
+    if not ready.ok:
+        yield of_ready(ready.reason, ready.message, ready.since)
+    if scene.deleting:
+        return
+    for finding in blocked_pods(scene, "A pod that is not up by the start timeout is replaced."):
+        if ready.reason != Reason.PODS_NOT_STARTING or not _is_told(finding, scene, ready):
+            yield finding
+    yield from (each for each in slow_pods(scene) if not each.fault)
+    if ready.ok:
+        yield from _slow_launches(scene)
+    yield from _labels(scene, seen.object)
+
+
+def _is_told(finding: Finding, scene: Scene, ready: Ready) -> bool:
+    pods = (each.pod.object for each in scene.those(Doing.BLOCKED) if each.pod)
+    shown = {pod.obstacle.reason for pod in pods if pod.obstacle and pod.obstacle.reason in ready.message}
+    return any(reason in line for reason in shown for line in finding.evidence)
+
+
+def _stale(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Finding]:
+    scale_set, evidence, since = seen.object, [], 0.0
+    if 0 < ready.generation < scale_set.generation:
+        what = "deletion" if scale_set.deleting else "edit"
+        evidence.append(
+            f"the {what} that made generation {scale_set.generation} has not been seen: "
+            f"Ready is of generation {ready.generation}"
+        )
+        since = seen.deleted_at
+    if names.SET_FINALIZER not in scale_set.finalizers and not scale_set.deleting:
+        evidence.append("the set lacks the controller's finalizer")
+    ended = (each.pod for each in scene.those(Doing.FINISHED, Doing.FAILED) if each.pod)
+    if ready.ok and (left := [pod for pod in ended if scene.has_lasted(pod.changed_at, UNATTENDED_S)]):
+        evidence.append(
+            f"pods that ended long ago are still there: {some([pod.object.name for pod in left])}"
+        )
+        since = earliest([since, *(pod.changed_at for pod in left)])
+    if evidence:
+        yield stale_status(tuple(evidence), since, frozenset({str(ready.generation)}))
+
+
+def stale_status(evidence: tuple[str, ...], since: float, fleeting: frozenset[str] = frozenset()) -> Finding:
+    return Finding(
+        "NoController",
+        "No controller is working on this set, so its status is stale.",
+        evidence,
+        "Check that arcfold's watcher and worker run, reach Redis, and cover this namespace.",
+        since,
+        fleeting=fleeting,
+    )
+
+
+def _slow_launches(scene: Scene) -> Iterator[Finding]:
+    waiting = [each for each in scene.those(Doing.NO_POD) if not each.status("runnerId")]
+    if slow := [each for each in waiting if scene.has_lasted(each.created_at, SLOW_LAUNCH_S)]:
+        yield Finding(
+            "RegistrationsHanging",
+            f"GitHub has not answered the registration of {counted(len(slow), 'runner')}.",
+            (f"{some([each.name for each in slow])}: no runner id, and no pod",),
+            "Check GitHub's status, and any proxy. The calls time out and are made again; other sets go on.",
+            earliest(each.created_at for each in slow),
+            fleeting=frozenset(each.name for each in slow),
+        )
+
+
+def _labels(scene: Scene, scale_set: SetObject) -> Iterator[Finding]:
+    if names.IGNORED_LABELS in scale_set.meta.annotations:
+        wanted, kept = ", ".join(scale_set.spec.scale_set_labels), scene.annotation(names.IGNORED_LABELS)
+        yield Finding(
+            "LabelsIgnored",
+            "GitHub ignored a change of the scale set's labels, so jobs that ask for the new ones wait.",
+            (f"runnerScaleSetLabels is [{wanted}], but GitHub kept {kept or '[]'}",),
+            "Delete the scale set in GitHub's runner settings; it is registered again with them. GitHub "
+            "Enterprise Server needs 3.18 or later, with custom scale set labels turned on.",
+        )
+    copied = scene.current.meta.labels if scene.current else scale_set.meta.labels
+    if kept_back := sorted(
+        key for key in scale_set.meta.labels.keys() - copied if key.startswith(TRACKING_PREFIXES)
+    ):
+        text = (
+            f"Not copied to the set's children, so that Argo CD or Flux leaves them alone: {some(kept_back)}."
+        )
+        yield note("TrackingLabels", text)

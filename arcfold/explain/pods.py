@@ -1,0 +1,87 @@
+"""Diagnoses of pods that do not start, which are the same under either controller."""
+
+from collections.abc import Iterator
+
+from arcfold.explain.findings import Finding, note
+from arcfold.explain.scene import Doing, Runner, Scene
+from arcfold.explain.words import earliest, grouped, kubectl, span
+from arcfold.replay.words import counted, some
+from events.objects import Obstacle, PodObject
+from specs.pods import UNSCHEDULABLE
+from specs.reasons import Reason, describe_exit, one_line
+
+SLOW_START_S = 60.0
+TOO_SLOW_START_S = 900.0
+
+
+def describe_obstacle(obstacle: Obstacle) -> str:
+    image = f" (image {obstacle.image})" if obstacle.image else ""
+    return f"{obstacle.reason}{image}: {one_line(obstacle.message)}".removesuffix(": ")
+
+
+def describe_pod(pod: PodObject) -> str:
+    if pod.exit:
+        return describe_exit(pod.exit)
+    if pod.deleting:
+        return "its pod is terminating"
+    return describe_obstacle(pod.obstacle) if pod.obstacle else f"its pod is {pod.phase}"
+
+
+def describe_trouble(runner: Runner) -> str:
+    """In the words of its pod, or else of its status."""
+    pod = runner.pod.object if runner.pod else None
+    if pod and (pod.exit or pod.obstacle):
+        return describe_pod(pod)
+    return ": ".join(filter(None, (runner.status("reason"), one_line(runner.status("message"))[-600:])))
+
+
+def advice_for(obstacle: Obstacle) -> str:
+    if obstacle.reason == UNSCHEDULABLE:
+        return (
+            "Unless a node autoscaler is about to add a node, add one, or change the template's requests, "
+            "selector or tolerations."
+        )
+    if "Image" in obstacle.reason:
+        return "Correct the image's name or its pull secret."
+    return "Correct the template, or create what the kubelet's message names."
+
+
+def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
+    """One finding for each kind of advice. `afterwards` says what the controller then needs."""
+    by_advice: dict[str, list[tuple[str, Obstacle, float]]] = {}
+    for runner in scene.those(Doing.BLOCKED):
+        if runner.pod and (obstacle := runner.pod.object.obstacle):
+            since = runner.pod.changed_at or runner.created_at
+            by_advice.setdefault(advice_for(obstacle), []).append((runner.name, obstacle, since))
+    for advice, blocked in by_advice.items():
+        what = "be scheduled" if blocked[0][1].reason == UNSCHEDULABLE else "start"
+        yield Finding(
+            Reason.PODS_NOT_STARTING,
+            f"{counted(len(blocked), 'runner pod')} cannot {what}.",
+            grouped((name, describe_obstacle(obstacle)) for name, obstacle, _ in blocked),
+            f"{advice} {afterwards}".strip(),
+            earliest(since for _, _, since in blocked),
+        )
+
+
+def slow_pods(scene: Scene) -> Iterator[Finding]:
+    slow = [each for each in scene.those(Doing.STARTING) if scene.has_lasted(_began(each), SLOW_START_S)]
+    if not slow:
+        return
+    since, named = earliest(map(_began, slow)), some([each.name for each in slow])
+    problem = f"{counted(len(slow), 'runner')} not up after {span(scene.now - since)}"
+    if not scene.has_lasted(since, TOO_SLOW_START_S):
+        yield note("SlowStart", f"{problem}: {named}. Pulling a large image can take that long.", since)
+        return
+    look = kubectl(scene.namespace, "describe", "pod", slow[0].name)
+    yield Finding(
+        Reason.PODS_NOT_STARTING,
+        f"{problem}.",
+        (f"{named}: still pending, with no cause in the status",),
+        f"Look at the events in {look}, for instance for a volume that cannot attach.",
+        since,
+    )
+
+
+def _began(runner: Runner) -> float:
+    return (runner.pod.created_at if runner.pod else 0.0) or runner.created_at

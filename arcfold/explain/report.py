@@ -1,0 +1,126 @@
+"""Puts the report on one scale set together, from whatever sources there are."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from arcfold.explain.arc import arc_findings
+from arcfold.explain.churn import Churn
+from arcfold.explain.findings import Finding, SetReport, note
+from arcfold.explain.folded import all_unready, demand_summary, has_decided, inner_notes
+from arcfold.explain.history import History
+from arcfold.explain.own import of_ready, own_findings
+from arcfold.explain.scene import Doing, Part, Ready, Scene, Source
+from arcfold.explain.words import timestamp
+from arcfold.replay.words import counted
+from specs import names
+from specs.reasons import Reason
+
+_UNCHECKED = {
+    Part.SETS: "a parked set, a blocked deletion, a listener on a dead id",
+    Part.LISTENERS: "a listener that is missing, on a dead id or on a missing runner set",
+    Part.RUNNER_SETS: "a listener on a missing runner set",
+    Part.RUNNERS: "failed runners that count as capacity",
+    Part.PODS: "runners with no pod, and pods that fail or cannot start",
+    Part.LISTENER_PODS: "a crash-looping listener",
+    Part.SECRETS: "a missing credentials Secret",
+}
+_LACKS = {
+    Source.CLUSTER: "this account may not read",
+    Source.DUMP: "the dump has no",
+    Source.LOG: "the log has no",
+}
+
+
+def report_on(scene: Scene, history: History | None = None, churn: Churn | None = None) -> SetReport:
+    """`history` is that of the set's log, and `churn` what a watch of stock ARC saw."""
+    inside = history if history and _describes(history, scene) else None
+    summary = _summary(scene)
+    if inside and scene.source is Source.LOG:
+        unready = all_unready(inside.fold, inside.since)
+        scene.ready = unready[0] if unready else Ready(True, Reason.SERVING)
+    if scene.set and scene.ready and (scene.run_by_arcfold or inside):
+        controller, findings = "arcfold", list(own_findings(scene, scene.set, scene.ready))
+    elif not (scene.set or scene.listeners or scene.runner_sets or scene.runners):
+        controller, findings, summary = "", [], _gone(history)
+    else:
+        controller, findings = _arc(scene), [*arc_findings(scene)]
+        told = {each.reason for each in findings} & {Reason.RUNNERS_FAILING, Reason.RUNNER_OUTDATED}
+        findings += churn.findings(scene) if churn and not told else ()
+    if inside:
+        findings += _from_inside(inside, scene, {each.reason for each in findings})
+        summary = "; ".join(filter(None, (summary, demand_summary(inside.fold.picture()))))
+    findings += _at_the_ceiling(scene)
+    if history:
+        findings = [_dated(each, history.since.get(each.reason, 0.0)) for each in findings]
+    now_wrong = {each.reason for each in findings if each.fault}
+    earlier = history.earlier if history else sorted(scene.events, key=lambda each: each.until)
+    earlier = [each for each in earlier if history or each.reason not in now_wrong]
+    unchecked = list(_unchecked(scene, controller))
+    return SetReport(
+        scene.namespace, scene.name, controller, summary, scene.now, findings, earlier, unchecked
+    )
+
+
+def _describes(history: History, scene: Scene) -> bool:
+    """A log may be of an earlier set of the same name, or from before a return to ARC."""
+    state = history.fold.state
+    same = bool(has_decided(state) and state.set and scene.set and state.set.uid == scene.set.object.uid)
+    return same and (scene.source is Source.LOG or scene.run_by_arcfold)
+
+
+def _from_inside(history: History, scene: Scene, told: set[str]) -> Iterable[Finding]:
+    unready = (each for each in all_unready(history.fold, history.since) if each.reason not in told)
+    more = [of_ready(each.reason, each.message, each.since) for each in unready]
+    return [*more, *inner_notes(history.fold.picture(), scene.now)]
+
+
+def _dated(finding: Finding, since: float) -> Finding:
+    return finding if finding.since else msgspec.structs.replace(finding, since=since)
+
+
+def _arc(scene: Scene) -> str:
+    if not scene.set:
+        return "ARC" if any(each.object.spec.image for each in scene.listeners) else ""
+    scale_set = scene.set.object
+    if not (scale_set.status or scale_set.finalizers or scene.scale_set_id):
+        return ""
+    return f"ARC {scale_set.meta.labels.get(names.VERSION_LABEL, '')}".strip()
+
+
+def _gone(history: History | None) -> str:
+    if history and history.set_gone_at:
+        return f"the set was deleted at {timestamp(history.set_gone_at)}"
+    return "the set does not exist"
+
+
+def _summary(scene: Scene) -> str:
+    if not scene.runners:
+        return "no runners" if Part.RUNNERS in scene.shown else ""
+    census = scene.census()
+    return f"{counted(len(scene.runners), 'runner')}: " + ", ".join(
+        f"{census[doing]} {doing}" for doing in Doing if census[doing]
+    )
+
+
+def _at_the_ceiling(scene: Scene) -> Iterator[Finding]:
+    most = scene.set.object.spec.max_runners if scene.set and not scene.deleting else None
+    if most == 0:
+        yield note("AtMaxRunners", "maxRunners is 0, so every job waits. Raise it to run them.")
+    elif most is not None and scene.census()[Doing.BUSY] >= most:
+        yield note("AtMaxRunners", f"maxRunners ({most}) is reached, so further jobs wait their turn.")
+
+
+def _unchecked(scene: Scene, controller: str) -> Iterator[str]:
+    if controller == "arcfold":
+        if Part.PODS not in scene.shown and (scene.source is not Source.LOG):
+            yield f"pods that cannot be scheduled: {_LACKS[scene.source]} {Part.PODS}"
+        return
+    if not (scene.set or scene.listeners or scene.runner_sets or scene.runners):
+        return
+    for part, what in _UNCHECKED.items():
+        in_a_vault = part is Part.SECRETS and not scene.secret_name
+        # A recording holds a listener's pod only when that fails.
+        recorded = part is Part.LISTENER_PODS and scene.source is Source.LOG
+        if part not in scene.shown and not in_a_vault and not recorded:
+            yield f"{what}: {_LACKS[scene.source]} {part}"

@@ -1,0 +1,183 @@
+"""One scale set as its objects show it at one moment, whether they come from a cluster, a dump or a log."""
+
+from collections import Counter
+from enum import StrEnum
+from typing import Generic, TypeVar
+
+from msgspec import Struct, field
+
+from arcfold.explain.findings import Episode
+from events.jobs import Job
+from events.objects import ListenerObject, PodObject, RunnerObject, RunnerSetObject, SetObject
+from specs import names
+
+T = TypeVar("T")
+
+
+class Source(StrEnum):
+    CLUSTER = "cluster"
+    DUMP = "dump"
+    LOG = "log"
+
+
+class Part(StrEnum):
+    """What a source may or may not show. Where it does not, the absence of an object is no evidence."""
+
+    SETS = "AutoscalingRunnerSets"
+    LISTENERS = "AutoscalingListeners"
+    RUNNER_SETS = "EphemeralRunnerSets"
+    RUNNERS = "EphemeralRunners"
+    PODS = "runner Pods"
+    LISTENER_PODS = "listener Pods"
+    SECRETS = "Secrets"
+
+
+class Seen(Struct, Generic[T], frozen=True):
+    """An object, with what the log's allow-list leaves out. A time is 0 where it is not known."""
+
+    object: T
+    created_at: float = 0.0
+    deleted_at: float = 0.0  # when the deletion was asked for
+    changed_at: float = 0.0  # of its status
+    failures: int = 0  # a runner's failed pods, or a pod's restarts
+
+
+class Ready(Struct, frozen=True):
+    ok: bool
+    reason: str
+    message: str = ""
+    since: float = 0.0
+    generation: int = 0
+
+
+class Doing(StrEnum):
+    BUSY = "busy"
+    IDLE = "idle"
+    STARTING = "starting"
+    BLOCKED = "blocked"
+    NO_POD = "without a pod"
+    TERMINATING = "terminating"
+    FAILED = "failed"
+    FINISHED = "finished"
+    LEAVING = "leaving"
+
+
+class Runner(Struct):
+    """An EphemeralRunner and its pod, which share a name. At least one of the two is there."""
+
+    name: str
+    record: Seen[RunnerObject] | None = None
+    pod: Seen[PodObject] | None = None
+
+    def status(self, key: str) -> str:
+        return str(self.record.object.status.get(key) or "") if self.record else ""
+
+    @property
+    def created_at(self) -> float:
+        first = self.record or self.pod
+        return first.created_at if first else 0.0
+
+    @property
+    def job(self) -> Job | None:
+        request_id, run_id = self.status("jobRequestId"), self.status("workflowRunId")
+        if not (job_id := self.status("jobId") or request_id):
+            return None
+        return Job(
+            job_id,
+            request_id=int(request_id) if request_id.isdecimal() else 0,
+            repository=self.status("jobRepositoryName"),
+            name=self.status("jobDisplayName"),
+            run_id=int(run_id) if run_id.isdecimal() else 0,
+        )
+
+
+class Scene(Struct):
+    namespace: str
+    name: str
+    source: Source
+    now: float  # of a dump: its newest timestamp, so that ages are never overstated
+    shown: frozenset[Part]
+    set: Seen[SetObject] | None = None
+    ready: Ready | None = None
+    listeners: list[Seen[ListenerObject]] = []
+    listener_pods: dict[str, Seen[PodObject]] = {}
+    listener_logs: dict[str, str] = {}
+    replaced_listener_pods: frozenset[str] = frozenset()  # since an earlier look
+    runner_sets: list[Seen[RunnerSetObject]] = []
+    runners: dict[str, Runner] = {}
+    secrets: frozenset[str] = frozenset()
+    events: list[Episode] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def deleting(self) -> bool:
+        return self.set is not None and self.set.object.deleting
+
+    @property
+    def current(self) -> RunnerSetObject | None:
+        """Releases of ARC keep older runner sets while those drain."""
+        live = [each.object for each in self.runner_sets if not each.object.deleting]
+        return max(live, key=lambda each: (each.created_at, each.name), default=None)
+
+    @property
+    def image(self) -> str:
+        holder = self.current or (self.set.object if self.set else None)
+        return holder.spec.template.image if holder else ""
+
+    @property
+    def run_by_arcfold(self) -> bool:
+        """Only arcfold writes a Ready condition. After a return to ARC, its listener has an image again."""
+        back_with_arc = any(each.object.spec.image for each in self.listeners)
+        return self.ready is not None and not (self.ready.ok and back_with_arc)
+
+    @property
+    def secret_name(self) -> str:
+        """Empty where the credentials are in a vault."""
+        access = self.set.object.spec.access if self.set else None
+        return access.secret if access and not (access.vault and access.vault.type) else ""
+
+    @property
+    def secret_is_missing(self) -> bool:
+        return Part.SECRETS in self.shown and self.secret_name not in ("", *self.secrets)
+
+    @property
+    def scale_set_id(self) -> int:
+        text = self.annotation(names.SCALE_SET_ID).strip()
+        return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+    def annotation(self, key: str) -> str:
+        return self.set.object.meta.annotations.get(key, "") if self.set else ""
+
+    def has_lasted(self, since: float, seconds: float) -> bool:
+        return since > 0 and self.now - since >= seconds
+
+    def doing(self, runner: Runner) -> Doing:
+        """The pod is believed over the runner's status, which ARC can leave at Running for ever."""
+        phase, pod = runner.status("phase"), runner.pod.object if runner.pod else None
+        working = Doing.BUSY if runner.job else Doing.IDLE
+        if runner.record and runner.record.object.deleting:
+            return Doing.BUSY if runner.job and pod and pod.up and pod.live else Doing.LEAVING
+        if phase in ("Failed", "Outdated"):
+            return Doing.FAILED
+        if phase == "Succeeded":
+            return Doing.FINISHED
+        if not pod:
+            if Part.PODS in self.shown:
+                return Doing.NO_POD
+            return working if phase == "Running" else Doing.STARTING
+        if pod.deleting:
+            return Doing.TERMINATING if runner.record else Doing.LEAVING
+        if pod.exit:
+            return Doing.FINISHED if pod.exit.code == 0 else Doing.FAILED
+        if pod.obstacle:
+            return Doing.BLOCKED
+        return working if pod.up else Doing.STARTING
+
+    def those(self, *wanted: Doing) -> list[Runner]:
+        return [runner for _, runner in sorted(self.runners.items()) if self.doing(runner) in wanted]
+
+    def census(self) -> Counter[Doing]:
+        return Counter(map(self.doing, self.runners.values()))

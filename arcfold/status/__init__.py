@@ -1,0 +1,1 @@
+"""Every scale set as a table, or one as a tree."""
