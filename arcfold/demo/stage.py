@@ -66,9 +66,8 @@ class Stage:
         return f"Ready: {self.picture.ready}"
 
     def await_idle_runners(self, count: int) -> None:
-        self.wait_for(
-            f"{count} idle runners", lambda: self.picture.runners_by_phase == {RunnerPhase.IDLE: count}
-        )
+        idle = [RunnerPhase.IDLE] * count
+        self.wait_for(f"{count} idle runners", lambda: list(self.picture.runners.values()) == idle)
 
     def await_event(self, reason: str) -> str:
         def found() -> list[dict[str, Any]]:
