@@ -57,6 +57,7 @@ class SessionKeeper:
         self._abandoned = False
         self._poller: Poller | None = None
         self._ended_id = ""
+        self._forgotten_id = ""  # given up on a 404, which a proxy in an outage answers too
         self._failures = 0
         self._retry_at = 0.0
 
@@ -161,6 +162,7 @@ class SessionKeeper:
         self._failures += 1
         if failure.cause is Cause.SESSION_GONE and self._poller is not None:
             self._let_go()
+            self._forgotten_id = self._ended_id
             self._log.closed(order.scale_set_id, "the service forgot the session")
             return backoff(timing.retry, earlier - 1) if earlier else 0.0
         if failure.cause is Cause.SCALE_SET_GONE:
@@ -174,15 +176,29 @@ class SessionKeeper:
 
     def _open(self, order: HoldSession) -> None:
         client = self._shared.connections.client(order.access)
-        session = self._resume(client, order) or client.create_session(
-            order.scale_set_id, socket.gethostname()
-        )
+        session = self._resume(client, order) or self._create(client, order)
+        self._forgotten_id = ""
         self._poller = Poller(client, order, session, self._log, self._shared.timing)
         if self._log.failure is not None:
             self._failures = 0
         self._log.opened(
             SessionOpened(order.scale_set_id, session.id, messages.statistics(session.statistics))
         )
+
+    def _create(self, client: ActionsClient, order: HoldSession) -> Session:
+        try:
+            return client.create_session(order.scale_set_id, socket.gethostname())
+        except CallFailed as failed:
+            if failed.cause is not Cause.SESSION_CONFLICT or not self._forgotten_id:
+                raise
+            # The session in the way may be our own, which was never really forgotten.
+            ours = msgspec.structs.replace(order, session_id=self._forgotten_id)
+            self._ended_id = ""
+            session = self._resume(client, ours)
+            self._forgotten_id = ""
+            if session is None:
+                raise
+            return session
 
     def _resume(self, client: ActionsClient, order: HoldSession) -> Session | None:
         if order.session_id in ("", self._ended_id):
