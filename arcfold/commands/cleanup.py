@@ -1,4 +1,5 @@
 import re
+import sys
 from contextlib import closing
 from typing import Any
 
@@ -63,4 +64,4 @@ def _say(line: str) -> None:
 def _confirmed() -> bool:
     """Not `click.confirm`, which takes the end of a script's input for an interruption."""
     click.echo("Go ahead? [y/N] ", nl=False)
-    return click.get_text_stream("stdin").readline().strip().lower() in ("y", "yes")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
