@@ -1,0 +1,98 @@
+"""What a pod's status says of its runner."""
+
+import pytest
+
+from events.objects import Exit, Kind, Obstacle
+from specs.observe import observe
+from specs.pods import MESSAGE_LIMIT, last_words
+
+RUNNING = {"running": {}}
+TOKEN = "ghp_" + "a1B2" * 9
+SPEC = {
+    "initContainers": [{"name": "init", "image": "busybox"}, {"name": "dind", "restartPolicy": "Always"}],
+    "containers": [{"name": "runner", "image": "runner:1"}, {"name": "logs"}],
+}
+
+
+def ended(code, **more):
+    return {"terminated": {"exitCode": code, **more}}
+
+
+def waiting(reason, **more):
+    return {"waiting": {"reason": reason, **more}}
+
+
+def pod(phase, status=None, last_state=None, **states):
+    def statuses(group):
+        found = (each["name"] for each in SPEC[group] if each["name"] in states)
+        return [{"name": each, "state": states[each], "lastState": last_state} for each in found]
+
+    containers = {
+        "initContainerStatuses": statuses("initContainers"),
+        "containerStatuses": statuses("containers"),
+    }
+    whole = {"phase": phase, **containers, **(status or {})}
+    return observe(Kind.POD, {"metadata": {"name": "p"}, "spec": SPEC, "status": whole})[0]
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        (pod("Succeeded", runner=ended(0)), Exit("runner", 0)),
+        (pod("Succeeded"), Exit("runner", 0)),
+        (pod("Running", runner=ended(7), logs=RUNNING), Exit("runner", 7)),
+        (pod("Failed", runner=ended(0), logs=ended(1), dind=ended(137)), Exit("runner", 0)),
+        (pod("Failed", runner=ended(137, reason="OOMKilled")), Exit("runner", 137, "OOMKilled")),
+        (
+            pod("Failed", {"reason": "Evicted"}, runner=ended(137, reason="Error")),
+            Exit("runner", 137, "Evicted"),
+        ),
+        (pod("Failed", {"reason": "OutOfcpu", "message": "full"}), Exit(reason="OutOfcpu", message="full")),
+        (pod("Failed", {"conditions": [{"type": "DisruptionTarget", "reason": "Gc"}]}), Exit(reason="Gc")),
+        (pod("Pending", init=ended(2, message="no space")), Exit("init", 2, "", "no space")),
+        (pod("Running", last_state=ended(1), runner=waiting("CrashLoopBackOff")), Exit("runner", 1)),
+    ],
+)
+def test_how_a_runner_ended(seen, expected):
+    assert (seen.exit, seen.up, seen.obstacle) == (expected, False, None)
+
+
+@pytest.mark.parametrize(
+    "others", [{}, {"dind": ended(1)}, {"logs": ended(1)}, {"logs": waiting("ErrImagePull")}]
+)
+def test_a_running_runner_is_up_whatever_its_sidecars_do(others):
+    seen = pod("Running", init=ended(0), runner=RUNNING, **others)
+    assert (seen.up, seen.exit, seen.obstacle) == (True, None, None)
+
+
+UNSCHEDULED = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "no node"}]}
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        (pod("Pending"), None),
+        (pod("Running", runner=waiting("ContainerCreating"), logs=RUNNING), None),
+        (pod("Pending", init=RUNNING, runner=waiting("PodInitializing")), None),
+        (pod("Pending", UNSCHEDULED), Obstacle("Unschedulable", "no node")),
+        (
+            pod("Pending", runner=waiting("ErrImagePull", message="404")),
+            Obstacle("ErrImagePull", "404", "runner:1"),
+        ),
+        (pod("Pending", init=waiting("ErrImagePull")), Obstacle("ErrImagePull", "", "busybox")),
+    ],
+)
+def test_what_keeps_a_runner_from_starting(seen, expected):
+    assert (seen.obstacle, seen.up, seen.exit) == (expected, False, None)
+
+
+def test_messages_are_scrubbed():
+    crashed = pod("Failed", runner=ended(1, message=f"using {TOKEN}"))
+    blocked = pod("Pending", runner=waiting("ErrImagePull", message=f"using {TOKEN}"))
+    for message in (crashed.exit.message, blocked.obstacle.message):
+        assert (message.startswith("using"), TOKEN in message) == (True, False)
+
+
+def test_last_words_are_the_end_of_the_output_and_hold_no_half_of_a_token():
+    words = last_words(f"{'early ' * 500}{TOKEN} {'.' * (MESSAGE_LIMIT - 25)} end")
+    assert (len(words) <= MESSAGE_LIMIT, words.endswith("end"), TOKEN[-8:] in words) == (True, True, False)
