@@ -87,10 +87,14 @@ def open_input(path: str, on_progress: ProgressHook | None = None) -> Iterator[I
 
 def nests_too_deep(json: bytes) -> bool:
     """For a line, or for a whole JSON document."""
-    if json.count(b"{") + json.count(b"[") <= DEEPEST_NESTING:
+    if len(json) <= DEEPEST_NESTING:
         return False
-    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
-    brackets = b"".join(unescaped.translate(_AS_BRACKETS, _NO_STRUCTURE).split(b'"')[::2])
+    if b"\\" in json:
+        json = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = json.translate(_AS_BRACKETS, _NO_STRUCTURE)
+    if structure.count(b"[") <= DEEPEST_NESTING:
+        return False
+    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
     # Each round takes the innermost level away.
     for _ in range(DEEPEST_NESTING):
         if b"[]" not in brackets:

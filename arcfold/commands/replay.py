@@ -1,3 +1,4 @@
+import gc
 import io
 import sys
 from pathlib import Path
@@ -14,6 +15,9 @@ from arcfold.replay.times import TIME, Time, stamp, time_range
 from arcfold.replay.verify import Verifier, verify, verify_alongside
 from arcfold.replay.walk import Log, open_log, warn
 from arcfold.setting_types import one_of
+
+# A replay makes millions of objects and no cycles among them.
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 @click.command("replay")
@@ -40,7 +44,7 @@ def command(
     verifying: bool,
     html: str | None,
     output: str,
-) -> int:
+) -> None:
     """Show what happened in a log from `arcfold export` or `arcfold record`. It needs no cluster or network.
 
     FILE may be gzipped, and - is standard input. TIME is like 2026-03-01T14:05:00Z, 14:05 (UTC), 10m (ago)
@@ -56,24 +60,28 @@ def command(
     if html is not None:
         _check_page_path(html, file, as_json and not verifying)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a job may have any name, whatever the locale
+        # A job may have any name, whatever the locale; and PYTHONUNBUFFERED would cost a write a line.
+        sys.stdout.reconfigure(errors="backslashreplace", write_through=sys.stdout.isatty())
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with open_log(file) as log:
         if at:
             _show_state(log, at(log.first_at), as_json)
-            return 0
+            return
         if verifying and html is None:
-            return _verdict(verify(log), as_json)
+            _give_verdict(verify(log), as_json)
+            return
         first, last = time_range(since, until, log.first_at)
         selection = Selection(resource.strip(), job.strip(), first, everything)
         if html is not None:
             verifier = verify_alongside(log) if verifying else None
             write_page(log, selection, last, html)
-            return _verdict(verifier, as_json) if verifier else 0
+            if verifier:
+                _give_verdict(verifier, as_json)
+            return
         narrator = Narrator(log)
         moments = timeline(narrator.moments(last), selection, decided=log.header.source == "export")
         if not (print_json if as_json else print_text)(narrator, moments) and filtered:
             warn("nothing in the log matches; a name must be given whole")
-        return 0
 
 
 def _check_page_path(html: str, file: str, as_json: bool) -> None:
@@ -98,6 +106,7 @@ def _show_state(log: Log, at: float, as_json: bool) -> None:
     print(to_json(state_as_data(log, at), indent=True) if as_json else "\n".join(state_as_text(log, at)))
 
 
-def _verdict(verifier: Verifier, as_json: bool) -> int:
+def _give_verdict(verifier: Verifier, as_json: bool) -> None:
     print(to_json(verifier.as_data(), indent=True) if as_json else verifier)
-    return 1 if verifier.difference else 0
+    if verifier.difference:
+        raise click.exceptions.Exit(1)

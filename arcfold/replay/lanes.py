@@ -83,7 +83,7 @@ def _weight(moment: Moment) -> int:
             alarming = step.machine not in PUBLISHERS and is_alarming(step)
             return (
                 2
-                if alarming or failed(moment.outcome)
+                if alarming or (failed(moment.outcome) and step.machine not in (M.MARKS, M.BUDGET))
                 else int(step.source != step.target and step.machine not in PUBLISHERS)
             )
         case Change():
@@ -148,8 +148,9 @@ class Gatherer:
             if start is not None:
                 for moment in moments:
                     self._place(moment)
-                for life in {each.life for each in moments if each.life and each.life.over}:
-                    self._finish(life.name)
+                for moment in moments:
+                    if moment.life and moment.life.over:
+                        self._finish(moment.life.name)
                 if not self._decided or isinstance(entry.event, _COUNTS_CHANGE):
                     self._count(at)
         if start is None:
@@ -202,7 +203,9 @@ class Gatherer:
     def _lane(self, resource: str, name: str, life: Life | None) -> Lane:
         if life:
             if life.name not in self._runners:
-                self._runners[life.name] = Lane(Kind.RUNNER, life.name, life)
+                # A recording also holds the pod of ARC's listener, once that fails.
+                kind = Kind.POD if life.name in self._log.fold.state.listeners else Kind.RUNNER
+                self._runners[life.name] = Lane(kind, life.name, life)
             return self._runners[life.name]
         if (resource, name) not in self._lanes:
             self._lanes[resource, name] = Lane(resource, name, None)

@@ -26,13 +26,13 @@ class Moment(Struct, eq=False, gc=False):
 
 class Transition(Moment, eq=False):
     step: Step
-    cause: Entry | None  # the last fact that bore on it; none where only time had passed
+    cause: Entry | None  # the newest fact about its subject since the last decision
     outcome: Entry | None = None  # filled in when the log gets there
     told_early: bool = False  # before its outcome was known
 
 
 class Answer(Moment, eq=False):
-    """The outcome of a call."""
+    """The outcome of a call whose transition cannot show it."""
 
     entry: Entry
     asked: Transition | None  # none if the call is older than the log

@@ -10,7 +10,7 @@ from events import facts as f
 from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
 from events.notes import RecordFailure, RecordRefusal
-from events.objects import AnyObject, Kind
+from events.objects import AnyObject, Kind, Ref
 from specs.inventory import MACHINES_OF, objects_of
 from specs.phases import M, RunnerPhase, VerdictPhase
 from specs.state import State
@@ -26,8 +26,10 @@ TROUBLED_PHASES = frozenset(
 
 _RUNNER_MACHINES = frozenset(MACHINES_OF[Kind.RUNNER])
 _RUNNER_KINDS = frozenset({Kind.RUNNER, Kind.POD})
+_POD = Kind.POD.value  # looking a member of an enum up is slow, and this is done for most entries
 _ALARMS = frozenset({RecordFailure, RecordRefusal})
 _ROUTINE_CAUSES = frozenset({Cause.NOT_FOUND, Cause.CONFLICT, Cause.JOB_STILL_RUNNING})
+_OF_THE_SESSION = (f.SessionOpened, f.SessionFailed, f.SessionRecovered, f.SessionClosed)
 _UNTOLD = (f.TemplateSeen, f.Listed)
 
 
@@ -38,7 +40,7 @@ class Narrator:
         self._lives: dict[str, Life] = {}
         self._asked: dict[str, Transition] = {}
         self._last_fact: f.Entry | None = None  # since the last decision
-        self._facts: dict[str, f.Entry] = {}  # the same, by the name that they concern
+        self._facts: dict[str, f.Entry] = {}  # the same, by the runner, kind or machine that they concern
         self._told: list[Moment] = []
 
     def moments(self, until: float = math.inf) -> Iterator[Moment]:
@@ -55,14 +57,13 @@ class Narrator:
                 return self._told
             self._last_fact = entry
             if isinstance(event, f.Observed):
-                self._objects(entry, ((event.object.kind, event.object.name),))
+                self._objects(entry, (event.object,))
             elif isinstance(event, f.Outcome):
                 self._outcome(entry, event)
             elif isinstance(event, f.Vanished):
-                self._objects(entry, ((event.ref.kind, event.ref.name),))
+                self._objects(entry, (event.ref,))
             elif isinstance(event, f.Listed):
-                known = objects_of(self.log.fold.state, event.kind)
-                self._objects(entry, [(each.kind, each.name) for each in known])
+                self._objects(entry, objects_of(self.log.fold.state, event.kind))
             else:
                 self._fact(entry)
         except (TypeError, AttributeError) as error:  # statuses are not typed
@@ -90,7 +91,7 @@ class Narrator:
         lives = []
         for step in decision.steps:
             life = self.life(step.subject) if step.machine in _RUNNER_MACHINES else None
-            cause = self._facts.get(step.subject, self._last_fact) if life else self._last_fact
+            cause = self._runner_cause(step) if life else self._set_cause(step)
             moment = Transition(decision.at, entry.position, step.machine, step.subject, life, step, cause)
             self._told.append(moment)
             if step.call:
@@ -110,6 +111,14 @@ class Narrator:
         if len(self._asked) > 1000 + 2 * len(state.calls):
             self._asked = {call: asked for call, asked in self._asked.items() if call in state.calls}
 
+    def _runner_cause(self, step: f.Step) -> f.Entry | None:
+        own = self._facts.get(step.subject)
+        return own if own or step.source != RunnerPhase.NEW else self._facts.get(M.SCALING)
+
+    def _set_cause(self, step: f.Step) -> f.Entry | None:
+        facts = self._facts
+        return facts.get(step.machine) or facts.get(step.machine.partition(".")[0]) or self._last_fact
+
     def _note_ready(self, at: float, position: int, status: Status) -> None:
         condition = ready_condition(status)
         before, reason = self.ready.reason if self.ready else "", str(condition.get("reason", ""))
@@ -127,20 +136,25 @@ class Narrator:
         else:
             machine, name = self.log.fold.state.calls.get(outcome.call, (Kind.SET, self.log.header.name))
             life = self.life(name) if machine in _RUNNER_MACHINES else None
-        self._told.append(Answer(entry.at, entry.position, machine, name, life, entry, asked))
-        if life and not life.over:
+        if not asked or asked.told_early:
+            self._told.append(Answer(entry.at, entry.position, machine, name, life, entry, asked))
+        if not life:
+            self._facts[machine] = entry
+        elif not life.over:
             self._facts[name] = entry
-            life.troubled = life.troubled or is_trouble(outcome)
+            # The right to mark pods is optional, and a runner is none the worse without it.
+            life.troubled = life.troubled or (is_trouble(outcome) and machine != M.MARKS)
         if outcome.seen or outcome.gone:
-            named = [(each.kind.value, each.name) for each in outcome.seen]
-            self._objects(entry, named + [(each.kind, each.name) for each in outcome.gone])
+            self._objects(entry, (*outcome.seen, *outcome.gone))
         else:
             self.log.apply(entry)
 
-    def _objects(self, entry: f.Entry, named: Iterable[tuple[str, str]]) -> None:
+    def _objects(self, entry: f.Entry, named: Iterable[AnyObject | Ref]) -> None:
         """Compares the state, not the events, since those repeat and lag."""
         state = self.log.fold.state
-        before = [(kind, name, _known(state, kind, name)) for kind, name in named]
+        before = []
+        for each in named:
+            before.append((each.kind, each.name, _known(state, each.kind, each.name)))
         self.log.apply(entry)
         for kind, name, old in before:
             new = _known(state, kind, name)
@@ -153,8 +167,8 @@ class Narrator:
                 self._told.append(
                     Change(entry.at, entry.position, kind, name, life, entry, source, target, latest)
                 )
+            self._facts[name if life else kind] = entry
             if life:
-                self._facts[name] = entry
                 life.troubled = life.troubled or looks_bad(latest)
                 self._settle(life)
 
@@ -162,6 +176,10 @@ class Narrator:
         event, log = entry.event, self.log
         log.apply(entry)
         state = log.fold.state
+        if isinstance(event, f.MessageReceived):
+            self._facts[M.SCALING] = entry
+        elif isinstance(event, _OF_THE_SESSION):
+            self._facts[M.SESSION] = entry
         if isinstance(event, f.MessageReceived) and event.jobs:
             for update in event.jobs:
                 life = self.life(update.runner_name) if update.runner_name in state.runners else None
@@ -197,7 +215,7 @@ def _known(state: State, kind: str, name: str) -> AnyObject | None:
         runner = state.runners.get(name)
         if not runner:
             return None
-        if kind == Kind.POD:
+        if kind == _POD:
             return None if runner.pod_gone else runner.pod
         return None if runner.object_gone else runner.object
     if kind == Kind.SET:

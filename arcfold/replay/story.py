@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from arcfold.replay.moments import Answer, JobNews, Life, Moment
+from arcfold.replay.moments import JobNews, Life, Moment
 from arcfold.replay.narrator import Narrator
 from arcfold.replay.walk import Log
 from events.jobs import Job
@@ -13,9 +13,7 @@ def story(log: Log, name: str) -> list[Moment]:
 
     `arcfold.replay.words.describe` puts each in words. A call's outcome is part of its transition.
     """
-    moments = list(about(Narrator(log).moments(), name))
-    told = (each for each in moments if not (isinstance(each, Answer) and each.asked))
-    return sorted(told, key=lambda each: each.at)
+    return sorted(about(Narrator(log).moments(), name), key=lambda each: each.at)
 
 
 def is_job(job: Job | None, wanted: str) -> bool:

@@ -11,13 +11,16 @@ from arcfold.replay.story import about, is_job
 from arcfold.replay.words import NAMES_SHOWN
 from events.facts import Entry, MessageReceived, Outcome
 from events.objects import Kind
-from specs.phases import AuditPhase, M, RunnerPhase
+from specs.phases import AuditPhase, M, ProtectionPhase, RunnerPhase
 
 # How many moments may wait for a call's outcome, or for a runner's fate, before they are told without it.
 LOOK_AHEAD = 20_000
 LONGEST_SUMMARY_S = 600.0
 
-PUBLISHERS = frozenset({M.SET_STATUS, M.LISTENER_STATUS, M.RUNNER_SET_STATUS, M.RUNNER_STATUS, M.REPLICAS})
+# These only write down what other machines have decided.
+PUBLISHERS = frozenset(
+    {M.SET_STATUS, M.LISTENER_STATUS, M.RUNNER_SET_STATUS, M.RUNNER_STATUS, M.REPLICAS, M.MARKS}
+)
 _AUDITS = frozenset({M.IDLE_AUDIT, M.BUSY_AUDIT, M.SPARES, M.SCHEDULING})
 _CALM_PHASES = frozenset({AuditPhase.QUIET, AuditPhase.WATCHING, AuditPhase.CHECKING})
 
@@ -63,8 +66,7 @@ def timeline(moments: Iterable[Moment], selection: Selection, *, decided: bool) 
 def _with_hindsight(moments: Iterable[Moment], *, fates: bool) -> Iterator[Moment]:
     waiting: deque[Moment] = deque()
     for moment in moments:
-        if not (isinstance(moment, Answer) and moment.asked and not moment.asked.told_early):
-            waiting.append(moment)
+        waiting.append(moment)
         while waiting:
             oldest = waiting[0]
             life = oldest.life
@@ -114,17 +116,25 @@ def _is_notable(moment: Moment, decided: bool) -> bool:
         step = moment.step
         if step.machine in PUBLISHERS:
             return failed(moment.outcome)
+        if step.machine == M.BUDGET:  # it is read again and again, with the same answer
+            return step.source == ProtectionPhase.UNCHECKED
         calm = step.machine == M.SCALING or (
             step.machine in _AUDITS and step.source in _CALM_PHASES and step.target in _CALM_PHASES
         )
         return not calm or failed(moment.outcome) or is_alarming(step)
     if isinstance(moment, Change):
-        return not decided or moment.resource != Kind.RUNNER
+        return not decided or moment.resource == Kind.POD or _is_no_echo(moment)
     if isinstance(moment, Answer):
         return failed(moment.entry)
     if isinstance(moment, JobNews):
         return moment.life is not None
     return not (isinstance(moment, Fact) and isinstance(moment.entry.event, MessageReceived))
+
+
+def _is_no_echo(change: Change) -> bool:
+    """A phase only repeats what a decision wrote. What follows it, an edit or a deletion, is news."""
+    beyond_phase = [each.partition(", ")[2] for each in (change.source, change.target)]
+    return change.resource != Kind.RUNNER and (change.target == GONE or beyond_phase[0] != beyond_phase[1])
 
 
 def _add(summary: Summary | None, moment: Moment, decided: bool) -> Summary | None:

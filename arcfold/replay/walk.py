@@ -18,6 +18,7 @@ from events.scrub import printable
 from specs.fold import Fold
 
 LATEST_TIME = 221_845_392_000  # the year 9000
+RECOUNT_EVERY = 10_000
 
 
 def time_of(entry: Entry) -> float:
@@ -69,6 +70,9 @@ class Log:
     def apply(self, entry: Entry) -> None:
         try:
             self.fold.apply(entry)
+            # Until it is asked for its counts, the fold keeps the name of every runner that it has met.
+            if not self.count % RECOUNT_EVERY:
+                self.fold.picture()
         except msgspec.DecodeError as error:
             raise self.problem(
                 f"the checkpoint is damaged, or of other machines than this arcfold's ({error}); "

@@ -11,7 +11,7 @@ const TONE_OF_PHASE = [
   ["leaving", /deleting|Retiring|Ended|ReadingLog|Remov|Dereg|Unreg|Releas|Delet|Drain|Leaving|Clos|Stopped|Succeeded|Forgetting|Verifying/],
   ["busy", /^(Busy|Finishing)/],
   ["ready", /^(Idle|Running|Listening)/],
-  ["calm", /^(Active|Accepted|Registered|Healthy|Steady|Surplus|Quiet|Watching|Present)/],
+  ["calm", /^(Active|Accepted|Registered|Healthy|Steady|Surplus|Quiet|Watching|Present|Kept|Keeping|Outside|Inside|TakingJobs|Fresh)/],
   ["starting", /./],
 ];
 
@@ -172,7 +172,8 @@ function marks(lane) {
   const bySlot = new Map();
   lane.marks.forEach(([at], i) => {
     const slot = Math.round(share(at) * slots);
-    if (at >= view[0] && at <= view[1] && (!bySlot.has(slot) || weight(i) > weight(bySlot.get(slot)))) bySlot.set(slot, i);
+    if (at < view[0] || at > view[1]) return;
+    if (!bySlot.has(slot) || weight(i) >= weight(bySlot.get(slot))) bySlot.set(slot, i);
   });
   return [...bySlot.values()].map((i) => {
     const [at] = lane.marks[i];
@@ -210,7 +211,7 @@ function isInView(lane) {
 function draw() {
   const wanted = $("filter").value.trim().toLowerCase();
   const matches = (lane) => `${lane.resource} ${lane.name} ${lane.job}`.toLowerCase().includes(wanted);
-  shown = log.lanes.filter((lane) => matches(lane) && isInView(lane) && (lane.troubled || !$("troubled").checked));
+  shown = log.lanes.filter((lane) => matches(lane) && isInView(lane) && (lane.troubled || !lane.runner || !$("troubled").checked));
   const runners = (lanes) => lanes.filter((lane) => lane.runner).length.toLocaleString("en");
   const leftOut = log.runnersLeftOut ? `; ${log.runnersLeftOut} later ones are left out, so use --since` : "";
   $("count").textContent = `${runners(shown)} of ${runners(log.lanes)} runners${leftOut}`;
@@ -243,7 +244,7 @@ function sections(moment) {
   return [
     ...moment.notes.map((note) => element("p", "", note)),
     ...(moment.guard ? section("Guard", element("code", "", moment.guard)) : []),
-    ...section("Event", moment.event ? json(moment.event) : element("p", "", "None: only time had passed.")),
+    ...section("Event", moment.event ? json(moment.event) : element("p", "", "None of its own: a deadline passed, or another machine moved.")),
     ...(moment.commands?.length ? section("Commands and patches", json(moment.commands)) : []),
     ...(moment.outcome ? section("Outcome", json(moment.outcome)) : []),
   ];
