@@ -14,7 +14,7 @@ import structlog
 
 from tests.simulation.run import run_seed
 
-PROGRESS_EVERY = 500
+PROGRESS_EVERY = 100
 
 
 def prepare_process():

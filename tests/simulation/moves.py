@@ -11,6 +11,7 @@ BAD_URL = "github.example.invalid/no-scheme"
 GROUPS = ("Default", "blue", "green")
 UNKNOWN_GROUP = "nowhere"
 UNSERVED_VERSION = "0.4.0"
+FOREIGN_FINALIZER = "example.com/backup"
 GOOD_IMAGES = ("runner:1", "runner:2", "runner:3")
 BAD_IMAGES = {
     "runner:crashes": (fates.Crash(), "RunnersFailing"),
@@ -30,7 +31,7 @@ _PASSING_FATES = (
 )
 _CONTROLS = (
     *((names.PAUSED, "true"), (names.RETRY, "now"), (names.DRAIN_PROTECTION, "false")),
-    (names.OURS + "max-idle-age", "5s"),
+    *((names.OURS + "max-idle-age", "5s"), (names.OURS + "canary-interval", "5s")),
 )
 _OUTAGES = (
     *(("github", cause) for cause in (Cause.UNAVAILABLE, Cause.RATE_LIMITED)),
@@ -84,7 +85,7 @@ class Moves:
     def queue_jobs(self):
         if self.set.spec["githubConfigUrl"] == BAD_URL:
             return None
-        count, duration_s = self._random.choice((1, 1, 1, 3)), self._random.choice((0.01, 2, 10, 60))
+        count, duration_s = self._random.choice((1, 1, 1, 3)), self._random.choice((0.01, 2, 10, 45))
         self.set.queue(count, duration_s)
         return count, duration_s
 
@@ -221,6 +222,38 @@ class Moves:
         self._world.cluster.delete(child["kind"], about["namespace"], about["name"])
         return child["kind"], about["name"]
 
+    def strip_finalizers(self):
+        """Of the set or of a child; followed by a deletion, this is a forced one."""
+        if not (obj := self._one_of(self._parents())):
+            return None
+        self._set_finalizers(obj, [])
+        return obj["kind"]
+
+    def add_foreign_finalizer(self):
+        obj = self._one_of([each for each in self._parents() if "deletionTimestamp" not in each["metadata"]])
+        if not obj or FOREIGN_FINALIZER in (had := obj["metadata"].get("finalizers", [])):
+            return None
+
+        def take_off():
+            if now := self._world.cluster.peek(
+                obj["kind"], obj["metadata"]["namespace"], obj["metadata"]["name"]
+            ):
+                has = now["metadata"].get("finalizers", ())
+                self._set_finalizers(now, [each for each in has if each != FOREIGN_FINALIZER])
+
+        self._set_finalizers(obj, [*had, FOREIGN_FINALIZER])
+        self._for_a_while(take_off)
+        return obj["kind"]
+
+    def _parents(self):
+        return [*filter(None, [self.set.object]), *self.set.listeners, *self.set.runner_sets]
+
+    def _set_finalizers(self, obj, finalizers):
+        about = obj["metadata"]
+        self._world.cluster.patch(
+            obj["kind"], about["namespace"], about["name"], {"metadata": {"finalizers": finalizers}}
+        )
+
     # Pods
 
     def set_fate(self):
@@ -248,26 +281,47 @@ class Moves:
     # GitHub
 
     def lose_scale_set(self):
-        found = self.set.exists and self._world.safety.recorded_scale_set(self.set.object)
+        found = self._registered()
         if not found:
             return None
         self._world.github.scope(found.scope).delete_scale_set(found.id, force=True)
         return found.id
 
     def lose_session(self):
-        found = self.set.exists and self._world.safety.recorded_scale_set(self.set.object)
+        found = self._registered()
         if not found or not found.session:
             return None
         self._world.github.scope(found.scope).forget_session(found)
         return found.id
 
     def lose_registration(self):
-        found = self.set.exists and self._world.safety.recorded_scale_set(self.set.object)
+        found = self._registered()
         runner = found and self._one_of(list(found.idle_runners.values()))
         if not runner:
             return None
         self._world.github.scope(found.scope).remove_runner(runner.id)
         return runner.name
+
+    def hold_session(self):
+        found = self._registered()
+        if not found:
+            return None
+        scope = self._world.github.scope(found.scope)
+        held = scope.hold_session(found, "another-controller")
+        self._for_a_while(lambda: held.current and scope.forget_session(found))
+        return found.id
+
+    def skew_statistics(self):
+        found = self._registered()
+        if not found:
+            return None
+        scope, by = self._world.github.scope(found.scope), self._random.choice((-2, -1, 1))
+        scope.skew_statistics(found, by)
+        self._for_a_while(lambda: scope.skew_statistics(found, 0))
+        return by
+
+    def _registered(self):
+        return self.set.exists and self._world.safety.recorded_scale_set(self.set.object)
 
     def outage(self):
         target, cause = self._random.choice(_OUTAGES)
@@ -329,3 +383,13 @@ class Moves:
 
 
 MOVES = tuple(name for name in vars(Moves) if not name.startswith("_"))
+# Moves that meet in the same machines. Drawn from all, they would seldom meet at all.
+THEMES = (
+    ("edit_group", "edit_name", "edit_labels", "edit_url", "lose_scale_set", "delete_set"),
+    ("edit_url", "edit_secret_name", "remove_secret", "rotate_token", "delete_set"),
+    ("delete_set", "delete_child", "delay_watch", "strip_finalizers", "add_foreign_finalizer"),
+    ("set_fate", "hit_pod", "limit_pods", "lose_registration", "edit_bounds", "edit_template"),
+    ("edit_template", "set_fate", "annotate", "break_spec", "mend", "lose_log"),
+    ("lose_log", "kill_process", "delay_watch", "lose_observations", "edit_bounds", "cancel_job"),
+    ("lose_session", "hold_session", "skew_statistics", "outage", "kill_process", "set_fate"),
+)

@@ -10,7 +10,7 @@ from events.logfile import Header, write_log
 from events.objects import Kind
 from events.results import ScaleSetFound
 from tests.simulation import ending
-from tests.simulation.moves import BAD_IMAGES, BAD_URL, GROUPS, MOVES, OTHER_URL, Moves
+from tests.simulation.moves import BAD_IMAGES, BAD_URL, GROUPS, MOVES, OTHER_URL, THEMES, Moves
 from tests.simulation.weather import StormyWorld
 from tests.world import URL, Violation
 from tests.world.github import scope_name
@@ -45,6 +45,7 @@ class Run:
         self._strangers = [scope.create_scale_set(f"stranger-{number}") for number in range(2)]
         self._strangers_were = self._strangers_now()
         self._recorded = set()
+        self._forced = set()  # whose sets went without our finalizer; with it, this would be unsafe
         world.cluster.observers.append(self._notice_record)
         for image, (fate, _) in BAD_IMAGES.items():
             world.kubelet.set_fate(fate, image=image)
@@ -73,16 +74,29 @@ class Run:
 
     def _storm(self):
         world, random = self.world, self._random
-        world.stormy = True
         places = [("ci", "runners"), ("gpu", random.choice(("runners", "lab")))]
         self._users = [Moves(world, *place) for place in places[: random.choice((1,) * 9 + (2,))]]
-        repertoire = [*random.sample(MOVES, random.choice((2, 4, 8))), "queue_jobs"]
-        world.run(random.choice((0, 0.2, 3, 3)))
-        for _ in range(random.choice((2, 3, 4, 6, 12))):
-            user, move = random.choice(self._users), random.choice(repertoire)
-            if details := getattr(user, move)():
-                self._tell(f"{user.set.key}: {move} {details}")
-            world.run(random.choice((0.05, 0.5, 3, 3, 15)) * random.random())
+        repertoire = [*random.sample(random.choice(THEMES), 3), *random.sample(MOVES, 2), "queue_jobs"]
+        if random.random() < 0.5:
+            self._users[0].queue_jobs()
+        world.run(random.choice((0, 3, 6)))
+        world.stormy = True
+        for _ in range(random.choice((3, 4, 6, 10))):
+            user = random.choice(self._users)
+            for move in random.sample(repertoire, len(repertoire)):
+                if details := getattr(user, move)():
+                    self._tell(f"{user.set.key}: {move} {details}")
+                    break
+            self._pause()
+
+    def _pause(self):
+        """For some time, or until the controller is in the middle of what the last move set off."""
+        world, random = self.world, self._random
+        if random.random() < 0.5:
+            world.run(random.choice((0.05, 1, 5, 25)) * random.random())
+        else:
+            enough = len(world.worker.commands) + random.randint(1, 8)
+            world.run(10, or_until=lambda: len(world.worker.commands) >= enough)
 
     def _calm(self):
         self.world.calm_down()
@@ -158,7 +172,7 @@ class Run:
     def _may_remain(self, found):
         orphans = self.world.safety.orphan_reports
         reported = any(f"Scale set {found.id} of" in each and f"/{found.scope}:" in each for each in orphans)
-        return reported or found in self._strangers or not self._was_known(found)
+        return reported or found in {*self._strangers, *self._forced} or not self._was_known(found)
 
     def _was_known(self, found):
         """If the answer to its creation is lost and the spec then changes, nothing can find it again."""
@@ -172,7 +186,10 @@ class Run:
 
     def _notice_record(self, change):
         if change.kind == Kind.SET:
-            self._recorded.add(self.world.safety.recorded_scale_set(change.new))
+            recorded = self.world.safety.recorded_scale_set(change.new)
+            self._recorded.add(recorded)
+            if change.gone:
+                self._forced.add(recorded)
 
     def _strangers_now(self):
         scope = self.world.github.scope(scope_name(OTHER_URL))

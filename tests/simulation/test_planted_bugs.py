@@ -10,14 +10,14 @@ from click.testing import CliRunner
 from events import commands as c
 from events.failures import CallFailed
 from events.results import RunnerDeregistered
-from events.settings import Deadlines, Settings
+from events.settings import Deadlines
 from specs import names, readiness
 from specs.demand import Load
 from specs.fold import Fold
 from specs.tally import Tag, Tally
 from tests.simulation import __main__ as simulate
-from tests.simulation import run
-from tests.world import safety, whole
+from tests.simulation import run, weather
+from tests.world import safety
 from workers.execute import executor, runners, scale_sets
 
 MOST_SEEDS = 400
@@ -85,7 +85,7 @@ def ready_hides_a_bad_spec(monkeypatch):
 
 
 def canaries_never_rest(monkeypatch):
-    monkeypatch.setattr(whole, "Settings", lambda: Settings(deadlines=Deadlines(canary_interval=500)))
+    monkeypatch.setattr(weather, "SHORT_DEADLINES", Deadlines(canary_interval=500))
 
 
 def timers_wake_no_runner(monkeypatch):

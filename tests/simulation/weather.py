@@ -4,12 +4,29 @@ from contextlib import suppress
 from random import Random
 
 from events.failures import CallFailed, Cause, Failure
+from events.settings import Deadlines, Settings
 from tests.world.faults import Faults, fail
 from tests.world.whole import World
 from tests.world.worker import WorkerDied
 
 COLD_FOLD_SHARE = 0.05
 SLOWEST_HOP_S = 15
+# So that deadlines pass while the storm lasts.
+SHORT_DEADLINES = Deadlines(
+    start_timeout=20,
+    job_wait_limit=10,
+    exit_grace=10,
+    report_timeout=20,
+    idle_check_delay=10,
+    spare_delay=10,
+    deregister_timeout=20,
+    conflict_timeout=10,
+    teardown_grace=3,
+    credentials_patience=5,
+    outdated_probe_delay=15,
+    outdated_probe_interval=60,
+    probe_uptime=10,
+)
 _OUTAGE = Failure(Cause.UNAVAILABLE, "HTTP 503", 503)
 _THROTTLED = Failure(Cause.RATE_LIMITED, "HTTP 429", 429, retry_after_s=5.0)
 
@@ -18,7 +35,8 @@ class StormyWorld(World):
     def __init__(self, seed):
         self.random = random = Random(seed)
         generation, further_rights = random.choice(("broker", "pipelines")), random.random() < 0.3
-        super().__init__(generation=generation, further_rights=further_rights, seed=seed)
+        settings = Settings(deadlines=random.choice((Deadlines(), SHORT_DEADLINES, SHORT_DEADLINES)))
+        super().__init__(settings, generation=generation, further_rights=further_rights, seed=seed)
         self.stormy = False
         self._to_undo = []
         self.faults = ChanceFaults(self)
@@ -73,7 +91,7 @@ class ChanceFaults(Faults):
     def __init__(self, world):
         super().__init__()
         self._world, self._random = world, world.random
-        self._failure_share = world.random.choice((0, 0.02, 0.1, 0.3))
+        self._failure_share = world.random.choice((0, 0.03, 0.15, 0.4))
         self._stall_share = world.random.choice((0, 0, 0.03))
         self._death_share = world.random.choice((0, 0, 0.02))
         self._stalled = False

@@ -62,8 +62,8 @@ class World:
     def soon(self, what, action):
         self.after(self.delays_s[what], action)
 
-    def run(self, seconds):
-        self._advance(self.now + seconds, lambda: False)
+    def run(self, seconds, or_until=lambda: False):
+        self._advance(self.now + seconds, or_until)
 
     def until(self, condition, within=60):
         """Returns the seconds that it took."""
