@@ -93,8 +93,7 @@ LISTENER = Machine[ListenerView](
         P.NEW,
         "It was just planned, or just found.",
         go(P.ACTIVE, when=exists),
-        go(P.CREATING, when=is_still_needed),
-        go(P.GONE, do=forget),
+        go(P.CREATING),
     ),
     Phase(
         P.CREATING,

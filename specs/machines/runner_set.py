@@ -62,8 +62,7 @@ RUNNER_SET = Machine[RunnerSetView](
         P.NEW,
         "It was just planned, or just found.",
         go(P.ACTIVE, when=exists),
-        go(P.CREATING, when=is_still_needed),
-        go(P.GONE, do=forget),
+        go(P.CREATING),
     ),
     Phase(
         P.CREATING,
