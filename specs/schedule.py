@@ -14,6 +14,7 @@ _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _HOURS = re.compile(r"([0-9]{1,2}):([0-5][0-9])-([0-9]{1,2}):([0-5][0-9])")
 _BOUND = re.compile(r"(min|max)(?:runners)?=([0-9]{1,9})", re.IGNORECASE)
 _DAY = timedelta(days=1)
+_WEEK_S = 7 * _DAY.total_seconds()
 # A week and a bit to either side covers every window that is open now or opens next.
 _DAYS_AROUND = range(-2, 9)
 
@@ -49,6 +50,21 @@ def parse_schedule(text: str) -> tuple[tuple[Window, ...], str]:
 
 def override_at(windows: tuple[Window, ...], now: float) -> tuple[Override, float | None]:
     """What is in force, and when that next changes. Where windows overlap, the later line wins each bound."""
+    current, change = _week_ahead(windows, now)
+    # A week without a change repeats itself until the clocks of some zone are put forward or back.
+    zones = {window.zone for window in windows}
+    for start in (now + week * _WEEK_S for week in range(1, 54)):
+        if change is None and any(_clocks_change_near(zone, start) for zone in zones):
+            change = _week_ahead(windows, start)[1]
+    return current, change
+
+
+def _clocks_change_near(zone: ZoneInfo, moment: float) -> bool:
+    before, after = (datetime.fromtimestamp(moment + weeks * _WEEK_S, zone) for weeks in (-2, 2))
+    return before.utcoffset() != after.utcoffset()
+
+
+def _week_ahead(windows: tuple[Window, ...], now: float) -> tuple[Override, float | None]:
     spans = [(opens, closes, window) for window in windows for opens, closes in _occurrences(window, now)]
 
     def in_force(moment: float) -> Override:
