@@ -196,6 +196,14 @@ def _annotations(p: Picture) -> Diagnosis:
     return (Reason.INVALID_SPEC, sentences(problem, "Until then the default applies")) if problem else None
 
 
+def _only_patches_its_listener(p: Picture) -> bool:
+    """As at each edge of a schedule's window: nobody edited the spec, and the session stays open."""
+    state, scale_set = p.state, present(p.state.set)
+    phases = [state.phase(M.LISTENER, name) for name in state.listeners]
+    unedited = scale_set.status.get("observedGeneration") == scale_set.generation
+    return unedited and phases == [ChildPhase.UPDATING]
+
+
 def _reconciling(p: Picture) -> Diagnosis:
     state = p.state
     failure = state.session.failure if state.session else None
@@ -208,7 +216,7 @@ def _reconciling(p: Picture) -> Diagnosis:
                 Reason.RECONCILING,
                 f"EphemeralRunnerSet {held[0]} must drain and go before a new one is made.",
             )
-    if state.phase(M.SET) != SetPhase.RUNNING:
+    if state.phase(M.SET) != SetPhase.RUNNING and not _only_patches_its_listener(p):
         return (
             Reason.RECONCILING,
             "The registration, the runner set and the listener are being brought up to date.",
