@@ -164,6 +164,7 @@ def test_a_failing_call_does_not_hold_a_deletion(amending):
 
 
 def test_a_failing_call_gives_way_to_an_edit(world, amending):
+    amending.until_ready("ServiceUnavailable", 5)
     amending.outage.clear()
     amending.edit(spec={"runnerGroup": "Default", "runnerScaleSetName": None, "runnerScaleSetLabels": None})
     world.until(lambda: (amending.ready.reason, amending.status["phase"]) == ("Serving", "Running"), 1)
