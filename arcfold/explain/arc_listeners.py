@@ -119,7 +119,8 @@ def _without_runner_set(scene: Scene, seen: Seen[ListenerObject]) -> Finding | N
 
 def _pod(scene: Scene, seen: Seen[ListenerObject]) -> Finding | None:
     listener, pod = seen.object, scene.listener_pods.get(seen.object.name)
-    if listener.stopped or Part.LISTENER_PODS not in scene.shown:
+    # A listener with no image is arcfold's, and never has a pod.
+    if listener.stopped or Part.LISTENER_PODS not in scene.shown or not (pod or listener.spec.image):
         return None
     if not pod:
         return _crashing(scene, listener, "it has no pod", fleeting=frozenset({listener.name}))

@@ -11,6 +11,7 @@ from specs.machines.runner_facts import TOO_OLD_EXIT_CODE
 from specs.reasons import Reason
 
 POD_CREATION_S = 30.0
+UNUSED_S = 300.0
 # GitHub keeps the job of a dead runner, and so its registration, for about ten minutes.
 CLEAN_UP_S = 900.0
 
@@ -22,6 +23,7 @@ def runner_findings(scene: Scene) -> Iterator[Finding]:
         yield from diagnose(scene)
     yield from blocked_pods(scene, "ARC sets no deadline for this, and counts these runners as capacity.")
     yield from slow_pods(scene)
+    yield from _unserved(scene)
 
 
 def is_refused(runner: Runner) -> bool:
@@ -181,6 +183,29 @@ def _not_removed(scene: Scene) -> Iterator[Finding]:
             "Read the controller's log: GitHub probably refuses to deregister them. Check the credentials' "
             "permissions, and the rate limit.",
             earliest(each.deleted_at for each in stuck),
+        )
+
+
+def _unserved(scene: Scene) -> Iterator[Finding]:
+    """The listener asks for minRunners plus the assigned jobs, which is all that shows of demand."""
+    if not scene.set or not scene.current or not scene.those(Doing.STARTING, Doing.IDLE, Doing.LEAVING):
+        return
+    runners = scene.runners.values()
+    waiting = (
+        scene.current.replicas - scene.set.object.spec.min_runners - sum(bool(each.job) for each in runners)
+    )
+    old = [each for each in runners if scene.has_lasted(each.created_at, UNUSED_S)]
+    if waiting > 0 and len(old) == len(runners) and scene.those(Doing.IDLE):
+        yield note(
+            "IdleRunnersUnused",
+            f"GitHub counts {counted(waiting, 'job')} that no idle runner takes. If jobs are really queued, "
+            "those runners are offline: delete them. Otherwise GitHub's counter is stale.",
+        )
+    elif waiting > 0 and scene.source is Source.DUMP and not old and not any(each.job for each in runners):
+        yield note(
+            "RunnersAllNew",
+            "Every runner is new, and none has a job. If they keep being replaced, they exit without "
+            "work, which a dump cannot show: run `arcfold record` for a minute.",
         )
 
 

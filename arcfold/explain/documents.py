@@ -78,7 +78,8 @@ def _yaml_documents(text: str) -> Iterator[tuple[int, Any]]:
                 yield line, msgspec.to_builtins(document, str_keys=True)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        problem = re.sub(r"""['"].{4,}['"]""", "", error.problem or "").strip()
+        words = ", ".join(filter(None, (error.context, error.problem)))
+        problem = re.sub(r""" ?['"][^'"]{3,}['"]""", "", words).strip()
         raise UnreadableDump(f"bad YAML ({problem})", mark.line + 1 if mark else line) from None
     except (yaml.reader.ReaderError, UnicodeError):
         odd = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)

@@ -1,5 +1,7 @@
 """Walks a log once, and remembers what went wrong on the way."""
 
+from collections import deque
+
 from arcfold.explain.arc import arc_findings
 from arcfold.explain.churn import Churn
 from arcfold.explain.findings import Episode, Finding
@@ -12,10 +14,11 @@ from arcfold.replay.words import counted
 from events import facts as f
 from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
+from events.jobs import Job
 from events.notes import DismissRunners
 from events.objects import PodObject, SetObject
 from specs.phases import M, RunnerPhase
-from specs.reasons import Reason, sentences
+from specs.reasons import Reason, describe_exit, sentences
 
 LOOK_INTERVAL_S = 1.0
 # Shorter spells of these are part of every installation, edit and deletion.
@@ -36,7 +39,7 @@ class History:
         self.is_recording = log.header.source == "record"
         self._log = log
         self._past: dict[str, Episode] = {}
-        self._lost_jobs: list[Episode] = []
+        self._lost_jobs: deque[Episode] = deque(maxlen=MOST_LOST_JOBS)
         self._open: dict[str, tuple[str, float]] = {}  # the words, and how long it must last to be told
         self._deleted_at: dict[str, float] = {}
         self._ready: Ready | None = None
@@ -67,6 +70,7 @@ class History:
             if entry.at - self._looked_at >= LOOK_INTERVAL_S:
                 self._look(entry.at)
             self.churn.see(entry, state)
+            self._note_death(entry)
         had_set = state.set is not None
         self._log.apply(entry)
         state, self._changed_at = self.fold.state, entry.at
@@ -101,6 +105,19 @@ class History:
         elif isinstance(event, f.Vanished):
             self._deleted_at.pop(event.ref.uid, None)
 
+    def _note_death(self, entry: f.Entry) -> None:
+        """ARC itself records no lost job."""
+        pod = entry.event.object if isinstance(entry.event, f.Observed) else None
+        if not isinstance(pod, PodObject) or not pod.exit or pod.exit.code == 0:
+            return
+        runner = self.fold.state.runners.get(pod.name)
+        if runner and runner.job and runner.pod and not runner.pod.exit:
+            text = f"Runner {pod.name} on node {pod.node or 'unknown'} died: {describe_exit(pod.exit)}."
+            self._lost(text, runner.job, entry.at)
+
+    def _lost(self, message: str, job: Job, at: float) -> None:
+        self._lost_jobs.append(Episode("JobLost", f"{message} It was {describe_job(job)}.", at, at))
+
     def _step(self, step: f.Step, at: float) -> None:
         if (step.source, step.target) == (RunnerPhase.FINISHING, RunnerPhase.RETIRING):
             self._happened(
@@ -110,12 +127,8 @@ class History:
             if isinstance(effect, WriteStatus) and step.machine == M.SET_STATUS:
                 self._status(effect.status, at)
             elif isinstance(effect, RecordEvent) and effect.job:
-                text = f"{effect.message} It was {describe_job(effect.job)}."
-                self._lost_jobs = [
-                    *self._lost_jobs[1 - MOST_LOST_JOBS :],
-                    Episode(effect.reason, text, at, at),
-                ]
-            elif isinstance(effect, RecordEvent) and effect.reason not in _READY_REASONS:
+                self._lost(effect.message, effect.job, at)
+            elif isinstance(effect, RecordEvent) and effect.warning and effect.reason not in _READY_REASONS:
                 self._happened(effect.reason, effect.message, at)
             elif isinstance(effect, DismissRunners) and step.machine == M.SCALING:
                 self._happened(
