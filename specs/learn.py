@@ -17,6 +17,7 @@ _RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
 _DOUBTFUL = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED}
 # A call that failed with one of these was refused before it could register anything.
 _NOTHING_REGISTERED = _DOUBTFUL | {Cause.NOT_STARTED}
+_MAY_HAVE_LANDED = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME)
 
 
 def learn(state: State, event: f.Event, touched: set[str]) -> None:
@@ -108,6 +109,8 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
     request, failure = track.request, outcome.failure
     if failure and isinstance(request, c.ServiceCall) and not isinstance(request, c.CheckAccess):
         state.registration.in_doubt |= failure.cause in _DOUBTFUL
+    if failure and isinstance(request, c.MoveScaleSet | c.RenameScaleSet):
+        state.registration.in_doubt |= failure.cause in _MAY_HAVE_LANDED
     touched.add(subject)
     if machine == M.RUNNER:
         _runner_outcome(state, state.runners[subject], request, outcome.result, failure)

@@ -62,6 +62,13 @@ def record_is_incomplete(v: View) -> bool:
     return v.blueprint.generation > 0 and (unlabelled or unmarked)
 
 
+def record_is_outdated(v: View) -> bool:
+    """A move or a rename can take effect although it was reported to have failed."""
+    found = present(v.state.registration.found)
+    pairs = ((names.SCALE_SET_NAME, found.name), (names.GROUP_NAME, found.group))
+    return any(q.annotation(v.state, key).lower() not in ("", value.lower()) for key, value in pairs)
+
+
 def labels_were_ignored(v: View) -> bool:
     return succeeded(v) and not _labels_match(v)
 
@@ -243,6 +250,7 @@ REGISTRATION = Machine[View](
     Phase(
         P.CONFIRMING,
         "GitHub is asked whether the id still exists; only its own 404 counts as no.",
+        go(P.RECORDING, when=(succeeded, record_is_outdated)),
         go(P.REGISTERED, when=succeeded),
         *_GIVE_WAY,
         at(retry_time, go=P.CONFIRMING),
