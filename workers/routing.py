@@ -17,6 +17,7 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
+from specs.names import SET_NAME_LABEL
 from specs.observe import observe
 
 # A parent is made before its child, so a parent that a later list lacks is really gone.
@@ -31,6 +32,7 @@ Deliveries: TypeAlias = dict[str, Delivery]
 class Sighting(msgspec.Struct, frozen=True):
     object: AnyObject
     templates: dict[str, dict[str, Any]]
+    set_label: str = ""
 
     @property
     def id(self) -> _Id:
@@ -43,7 +45,7 @@ class Listing(msgspec.Struct, frozen=True):
 
 
 def sight(kind: Kind, raw: dict[str, Any]) -> Sighting:
-    return Sighting(*observe(kind, raw))
+    return Sighting(*observe(kind, raw), (raw["metadata"].get("labels") or {}).get(SET_NAME_LABEL, ""))
 
 
 def version_number(resource_version: str) -> int:
@@ -72,7 +74,7 @@ class Router:
         for kind in reversed(CHILDREN_FIRST):
             self._versions[kind] = listings[kind].version
             for sighting in listings[kind].sightings:
-                if key := self._route_or_park(sighting):
+                if key := self._route_or_park(sighting) or self._route_orphan(sighting):
                     self._sets.setdefault(key, {})[sighting.id] = sighting
         for gone in [id for id, key in self._routes.items() if id not in self._sets.get(key, ())]:
             self._depart(gone)
@@ -137,6 +139,15 @@ class Router:
         elif parent := _parent(sighting.object):
             self._parked.setdefault(parent, {})[sighting.id] = sighting
             self._parked_under[sighting.id] = parent
+        return key
+
+    def _route_orphan(self, sighting: Sighting) -> str | None:
+        """A runner whose runner set was removed by force still has our finalizers, and maybe a job."""
+        found = sighting.object
+        if not (isinstance(found, RunnerObject) and found.owner_uid and sighting.set_label):
+            return None
+        self._unpark(sighting.id)
+        key = self._routes[sighting.id] = f"{found.namespace}/{sighting.set_label}"
         return key
 
     def _key(self, sighting: Sighting) -> str | None:
