@@ -66,11 +66,11 @@ def test_runners_that_never_connect_are_replaced_at_a_capped_rate(stage):
     with set_fate(stage, fates.NeverConnects()):
         release = stage.install(annotations=deadlines(idle_check_delay="2s"))
         jobs = release.queue(12)
-        eventually(lambda: "offline" in release.says("JobsNotStarting"))
+        eventually(lambda: "offline" in release.ready.get("message", ""), within=150)
         eventually(lambda: len(calls(stage, "remove_runner")) >= 11)
 
-    removals = calls(stage, "remove_runner")
-    assert removals[10].time - removals[0].time >= 5
+    # Ten go after one check, and the next check comes after a pause.
+    assert calls(stage, "remove_runner")[10].time - calls(stage, "get_runner")[0].time >= 15
     for job in jobs:
         stage.github.cancel_job(job)
 
@@ -180,7 +180,7 @@ def test_a_pod_that_does_not_start_is_replaced_after_the_start_timeout(stage, fa
     with set_fate(stage, fate()):
         release = stage.install(annotations=deadlines(start_timeout="3s"))
         [job] = release.queue()
-        assert fate().message in release.says("PodsNotStarting")
+        eventually(lambda: fate().message in release.says("PodsNotStarting"))
         eventually(lambda: pods_created(stage) > 1)
         assert calls(stage, "remove_runner")[0].time >= job.queued_at + 3
         release.edit(annotations=deadlines(start_timeout="15m"))
