@@ -121,9 +121,9 @@ class Narrator:
 
     def _note_ready(self, at: float, position: int, status: Status) -> None:
         condition = ready_condition(status)
-        before, reason = self.ready.reason if self.ready else "", str(condition.get("reason", ""))
+        before, reason = self.ready.reason if self.ready else "", str(condition.get("reason") or "")
         if reason and reason != before:
-            message, ok = str(condition.get("message", "")), condition.get("status") == "True"
+            message, ok = str(condition.get("message") or ""), condition.get("status") == "True"
             name = self.log.header.name
             self.ready = ReadyChange(at, position, Kind.SET, name, None, before, reason, message, ok)
             self._told.append(self.ready)
