@@ -35,7 +35,7 @@ MACHINES_OF: dict[str, tuple[M, ...]] = {
 
 def see(state: State, seen: AnyObject, *, direct: bool = False) -> None:
     """`direct` marks a command's answer, which may be older than a list that has come since."""
-    known = _known(state, seen.kind, seen.name)
+    known = held(state, seen.kind, seen.name)
     if known and known.version >= seen.version and not _is_unwatched(seen):
         return
     if not _is_unwatched(seen) and not (known and known.uid == seen.uid):
@@ -71,7 +71,7 @@ def see(state: State, seen: AnyObject, *, direct: bool = False) -> None:
 
 def lose(state: State, ref: Ref) -> None:
     _bury(state, ref.uid)
-    known = _known(state, ref.kind, ref.name)
+    known = held(state, ref.kind, ref.name)
     if not known or known.uid != ref.uid:
         return
     if ref.kind == Kind.SET:
@@ -83,7 +83,7 @@ def lose(state: State, ref: Ref) -> None:
             runner.pod_gone, state.room_freed_at = True, state.now
         else:
             runner.object_gone = True
-        kind, left = Kind.RUNNER, _known(state, Kind.POD, ref.name) or _known(state, Kind.RUNNER, ref.name)
+        kind, left = Kind.RUNNER, held(state, Kind.POD, ref.name) or held(state, Kind.RUNNER, ref.name)
     else:
         (state.listeners if ref.kind == Kind.LISTENER else state.runner_sets)[ref.name].vanished = True
         kind, left = Kind(ref.kind), None
@@ -135,7 +135,7 @@ def store_template(state: State, digest: str, body: dict[str, Any]) -> None:
 
 def objects_of(state: State, kind: Kind) -> list[AnyObject]:
     records = {Kind.SET: [state.name], Kind.LISTENER: state.listeners, Kind.RUNNER_SET: state.runner_sets}
-    return [known for name in records.get(kind, state.runners) if (known := _known(state, kind, name))]
+    return [known for name in records.get(kind, state.runners) if (known := held(state, kind, name))]
 
 
 def runner_named(state: State, name: str) -> Runner:
@@ -145,7 +145,7 @@ def runner_named(state: State, name: str) -> Runner:
     return runner
 
 
-def _known(state: State, kind: str, name: str) -> AnyObject | None:
+def held(state: State, kind: str, name: str) -> AnyObject | None:
     if kind in (Kind.POD, Kind.RUNNER):
         runner = state.runners.get(name)
         if not runner:

@@ -11,9 +11,8 @@ from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
 from events.notes import RecordFailure, RecordRefusal
 from events.objects import AnyObject, Kind, Ref
-from specs.inventory import MACHINES_OF, objects_of
+from specs.inventory import MACHINES_OF, held, objects_of
 from specs.phases import M, RunnerPhase, VerdictPhase
-from specs.state import State
 from specs.statuses import Status, ready_condition
 
 JOB = "Job"
@@ -26,7 +25,6 @@ TROUBLED_PHASES = frozenset(
 
 _RUNNER_MACHINES = frozenset(MACHINES_OF[Kind.RUNNER])
 _RUNNER_KINDS = frozenset({Kind.RUNNER, Kind.POD})
-_POD = Kind.POD.value  # looking a member of an enum up is slow, and this is done for most entries
 _ALARMS = frozenset({RecordFailure, RecordRefusal})
 _ROUTINE_CAUSES = frozenset({Cause.NOT_FOUND, Cause.CONFLICT, Cause.JOB_STILL_RUNNING})
 _OF_THE_SESSION = (f.SessionOpened, f.SessionFailed, f.SessionRecovered, f.SessionClosed)
@@ -154,10 +152,10 @@ class Narrator:
         state = self.log.fold.state
         before = []
         for each in named:
-            before.append((each.kind, each.name, _known(state, each.kind, each.name)))
+            before.append((each.kind, each.name, held(state, each.kind, each.name)))
         self.log.apply(entry)
         for kind, name, old in before:
-            new = _known(state, kind, name)
+            new = held(state, kind, name)
             latest = new or old
             if new is old or latest is None:
                 continue
@@ -208,17 +206,3 @@ def is_alarming(step: f.Step) -> bool:
 def is_trouble(outcome: f.Outcome) -> bool:
     """Writing to something that has just gone or changed, and asking for a busy runner, are routine."""
     return outcome.failure is not None and outcome.failure.cause not in _ROUTINE_CAUSES
-
-
-def _known(state: State, kind: str, name: str) -> AnyObject | None:
-    if kind in _RUNNER_KINDS:
-        runner = state.runners.get(name)
-        if not runner:
-            return None
-        if kind == _POD:
-            return None if runner.pod_gone else runner.pod
-        return None if runner.object_gone else runner.object
-    if kind == Kind.SET:
-        return state.set
-    record = (state.listeners if kind == Kind.LISTENER else state.runner_sets).get(name)
-    return record.object if record and not record.vanished else None
