@@ -136,7 +136,7 @@ class Keeper:
                 self._recorded = message.id
                 self._opened = facts.SessionOpened(order.scale_set_id, session.id, received.statistics)
             offered = [job.request_id for job in message.jobs if job.type == "JobAvailable"]
-            if offered and order.capacity:
+            if offered:
                 client.acquire(session, offered)
             self._cursor = message.id
             client.acknowledge(session, message.id)
