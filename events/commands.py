@@ -3,7 +3,7 @@
 Every `Call` is answered by one `Outcome` event. Bodies refer to a stored template as `{"$template": digest}`.
 """
 
-from typing import Any, ClassVar
+from typing import Any
 
 from events.access import Access
 from events.base import Tagged
@@ -14,7 +14,10 @@ TEMPLATE_KEY = "$template"
 
 
 class Call(Tagged, frozen=True):
-    urgent: ClassVar[bool] = False  # a waiting job depends on it
+    @property
+    def urgent(self) -> bool:
+        """It goes ahead of clean-up."""
+        return isinstance(self, CreateRunner | RegisterRunner | CreatePod)
 
 
 class ServiceCall(Call, frozen=True):
@@ -40,6 +43,11 @@ class Update(Call, frozen=True):
 class WriteStatus(Call, frozen=True):
     ref: Ref
     status: dict[str, Any]
+    news: bool = False  # it must not wait behind the clean-up of the runners that it is about
+
+    @property
+    def urgent(self) -> bool:
+        return self.news
 
 
 class WriteReplicas(Call, frozen=True):
@@ -77,14 +85,10 @@ class FindRunners(Call, frozen=True):
 
 
 class CreateRunner(Call, frozen=True):
-    urgent = True
-
     name: str
 
 
 class CreatePod(Call, frozen=True):
-    urgent = True
-
     name: str
     timeout_s: float  # enforced by the API server, so that a stalled worker cannot create it later
 
@@ -168,8 +172,6 @@ class DeleteScaleSet(ServiceCall, frozen=True):
 
 class RegisterRunner(ServiceCall, frozen=True):
     """Fetches a JIT config and stores it in the runner's Secret; only the runner's id comes back."""
-
-    urgent = True
 
     runner: Ref
     scale_set_id: int

@@ -138,9 +138,10 @@ def set_has_settled(v: View) -> float:
 
 def write_set_status(v: View) -> Effects:
     wanted = _set_status(v)
-    yield WriteStatus(v.set.ref, wanted)
     ready = statuses.ready_condition(wanted)
-    if ready["reason"] not in (statuses.ready_condition(_shown(v, v.set)).get("reason"), Reason.RECONCILING):
+    changed = ready["reason"] != statuses.ready_condition(_shown(v, v.set)).get("reason")
+    yield WriteStatus(v.set.ref, wanted, news=changed and bool(v.state.runners))
+    if changed and ready["reason"] != Reason.RECONCILING:
         calm = ready["reason"] in (Reason.SERVING, Reason.DELETING, Reason.PAUSED)
         yield RecordEvent(v.set.ref, ready["reason"], ready["message"], warning=not calm)
 
