@@ -7,7 +7,7 @@ import pytest
 
 from sandbox.kubelet import fates
 from tests.e2e.harness import SCOPE, eventually
-from tests.e2e.test_field_rig import (
+from tests.e2e.rig import (
     calls,
     deadlines,
     events,

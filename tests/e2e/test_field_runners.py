@@ -6,7 +6,7 @@ from sandbox.kubelet import fates
 from sandbox.kubelet.pod import NODE_NAME
 from sandbox.manifests import RUNNER_IMAGE
 from tests.e2e.harness import all_run, all_succeed, eventually
-from tests.e2e.test_field_rig import (
+from tests.e2e.rig import (
     calls,
     deadlines,
     events,

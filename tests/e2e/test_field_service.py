@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.e2e.harness import all_run, all_succeed, eventually
-from tests.e2e.test_field_rig import (
+from tests.e2e.rig import (
     calls,
     deadlines,
     events,

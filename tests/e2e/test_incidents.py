@@ -7,7 +7,7 @@ import pytest
 from sandbox.kubelet import fates
 from sandbox.manifests import RUNNER_IMAGE
 from tests.e2e.harness import HOME, SCOPE, all_run, all_succeed, eventually
-from tests.e2e.test_field_rig import (
+from tests.e2e.rig import (
     calls,
     deadlines,
     events,
