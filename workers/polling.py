@@ -65,7 +65,7 @@ class Poller:
             if alarm:
                 alarm.cancel()
         if message is not None:
-            self._handle(message, capacity)
+            self._handle(message)
         while self._unacknowledged:
             self.queue.acknowledge(self._unacknowledged[-1])
             self._unacknowledged.pop()
@@ -73,16 +73,16 @@ class Poller:
         # A service that says "nothing" without holding the poll must not be asked in a tight loop.
         return 0.0 if message else max(0.0, began + self._timing.empty_pause[0] / 10 - time.monotonic())
 
-    def _handle(self, message: Message, capacity: int) -> None:
+    def _handle(self, message: Message) -> None:
         if message.id != self._recorded:  # it comes again if acquiring fails
             self._log.received(self.order.scale_set_id, message)
             self._recorded = message.id
-        if capacity:
-            try:
-                self.queue.acquire(job.request_id for job in message.jobs if job.type == "JobAvailable")
-            except CallFailed as failed:
-                if failed.cause is not Cause.INVALID:  # a lasting refusal must not block all later messages
-                    raise
+        # Even with no capacity: a job that was offered just before a pause is never offered again.
+        try:
+            self.queue.acquire(job.request_id for job in message.jobs if job.type == "JobAvailable")
+        except CallFailed as failed:
+            if failed.cause is not Cause.INVALID:  # a lasting refusal must not block all later messages
+                raise
         self._cursor, self._recorded = message.id, None
         self._unacknowledged.append(message.id)
 
