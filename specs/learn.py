@@ -1,11 +1,13 @@
 """Applies a fact to the state. Nothing is decided here: a fact only changes what is known."""
 
+import msgspec
+
 from events import commands as c
 from events import facts as f
 from events import results as r
 from events.failures import CREDENTIAL_CAUSES, Cause, Failure
 from events.jobs import JobUpdate, Stage
-from events.objects import Kind
+from events.objects import AnyObject, Kind, PodObject
 from specs import inventory
 from specs.phases import M
 from specs.state import WIDEST_LAUNCH_WINDOW, Demand, Runner, Session, State, Track
@@ -96,7 +98,7 @@ def _job_on_runner(runner: Runner, update: JobUpdate) -> None:
 
 def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
     for seen in outcome.seen:
-        inventory.see(state, seen, direct=True)
+        inventory.see(state, _as_found(state, outcome.call, seen), direct=True)
         touched.add(seen.name)
     for ref in outcome.gone:
         inventory.lose(state, ref)
@@ -126,6 +128,15 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
                 touched.add(name)
     elif isinstance(request, c.RemoveListenerParts) and not failure:
         state.listeners[subject].evicted = True
+
+
+def _as_found(state: State, call: str, seen: AnyObject) -> AnyObject:
+    """A pod that the watch called deleted and a look finds had lost its label, so it is read from now on."""
+    if isinstance(seen, PodObject) and seen.uid in state.tombstones and call in state.calls:
+        machine, subject = state.calls[call]
+        if isinstance(state.tracks[machine][subject].request, c.Look):
+            return msgspec.structs.replace(seen, unwatched=True)
+    return seen
 
 
 def _answer(track: Track, outcome: f.Outcome, now: float) -> None:
