@@ -2,7 +2,7 @@
 
 from events.objects import Kind
 from specs import names
-from tests.simulation.moves import BAD_IMAGES, BAD_URL, UNKNOWN_GROUP, UNSERVED_VERSION
+from tests.simulation.users import BAD_IMAGES, BAD_URL, UNKNOWN_GROUP, UNSERVED_VERSION
 
 
 def spec_faults(scale_set):

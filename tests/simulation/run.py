@@ -10,7 +10,8 @@ from events.logfile import Header, write_log
 from events.objects import Kind
 from events.results import ScaleSetFound
 from tests.simulation import ending
-from tests.simulation.moves import BAD_IMAGES, BAD_URL, GROUPS, MOVES, OTHER_URL, THEMES, Moves
+from tests.simulation.moves import MOVES, THEMES, Moves
+from tests.simulation.users import BAD_IMAGES, BAD_URL, GROUPS, OTHER_URL
 from tests.simulation.weather import StormyWorld
 from tests.world import URL, Violation
 from tests.world.github import scope_name
