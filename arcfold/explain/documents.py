@@ -14,6 +14,7 @@ MOST_REPEATED_BY_ALIASES = 1_000_000  # in characters, roughly
 
 _BLANK = re.compile(r"\s*")
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?(\{\s*["}]|\])')
+_MARKDOWN_FENCE = re.compile(r"(?m)^```\w*$")
 _TOO_DEEP = f"it nests deeper than the limit of {DEEPEST_NESTING} levels"
 
 
@@ -41,6 +42,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.as_number)
 
 def parse(text: str) -> Iterator[tuple[int, Any]]:
     """Each document, with the line that it begins on."""
+    text = _MARKDOWN_FENCE.sub("", text)  # as copied from a bug report
     return _json_documents(text) if _LOOKS_LIKE_JSON.match(text) else _yaml_documents(text)
 
 

@@ -35,7 +35,7 @@ class History:
         self.fold = log.fold
         self.churn = Churn()
         self.since: dict[str, float] = {}  # of what is wrong now, by reason
-        self.set_gone_at = 0.0
+        self.set_gone_at = self.session_closed_at = 0.0
         self.is_recording = log.header.source == "record"
         self._log = log
         self._past: dict[str, Episode] = {}
@@ -77,6 +77,8 @@ class History:
         if had_set and not state.set and not isinstance(event, f.EpochBegan):
             self.set_gone_at, self._ready = entry.at, None
             self._now_wrong({}, entry.at)
+        if isinstance(event, f.SessionClosed):
+            self.session_closed_at = entry.at
         match event:
             case f.Decision():
                 for step in event.steps:

@@ -9,12 +9,15 @@ from arcfold.explain.churn import Churn
 from arcfold.explain.findings import Finding, SetReport, note
 from arcfold.explain.folded import all_unready, demand_summary, has_decided, inner_notes
 from arcfold.explain.history import History
-from arcfold.explain.own import of_ready, own_findings
+from arcfold.explain.own import of_ready, own_findings, stale_status
 from arcfold.explain.scene import Doing, Part, Ready, Scene, Source
 from arcfold.explain.words import timestamp
 from arcfold.replay.words import counted
 from specs import names
+from specs.phases import M, SessionPhase
 from specs.reasons import Reason
+
+ABANDONED_S = 30.0
 
 _UNCHECKED = {
     Part.SETS: "a parked set, a blocked deletion, a listener on a dead id",
@@ -72,7 +75,18 @@ def _describes(history: History, scene: Scene) -> bool:
 def _from_inside(history: History, scene: Scene, told: set[str]) -> Iterable[Finding]:
     unready = (each for each in all_unready(history.fold, history.since) if each.reason not in told)
     more = [of_ready(each.reason, each.message, each.since) for each in unready]
+    if "NoController" not in told and _is_abandoned(history, scene):
+        evidence = "the session was closed, and the log shows no decision about that"
+        more.append(stale_status((evidence,), history.session_closed_at))
     return [*more, *inner_notes(history.fold.picture(), scene.now)]
+
+
+def _is_abandoned(history: History, scene: Scene) -> bool:
+    """A controller that stops closes its sessions, and leaves Ready as it was."""
+    state = history.fold.state
+    believed_open = state.phase(M.SESSION) in (SessionPhase.LISTENING, SessionPhase.INTERRUPTED)
+    closed = state.session is not None and not state.session.id and not state.session.failure
+    return believed_open and closed and scene.has_lasted(history.session_closed_at, ABANDONED_S)
 
 
 def _dated(finding: Finding, since: float) -> Finding:

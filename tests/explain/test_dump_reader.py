@@ -38,6 +38,7 @@ SAVERS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blank lines": lambda text: f"\n\n{text}\n\n".encode(),
+    "Markdown": lambda text: f"```yaml\n{text}\n```\n".encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 VALUES = st.recursive(

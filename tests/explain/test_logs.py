@@ -3,7 +3,7 @@
 import pytest
 
 from events.commands import RegisterRunner
-from events.facts import Entry, PictureComplete
+from events.facts import Entry, PictureComplete, SessionClosed
 from events.failures import Cause
 from tests.explain.support import as_log, explain, reasons, report
 from tests.world import fates
@@ -63,6 +63,13 @@ def test_a_scale_set_that_was_deleted_at_github_is_told(world):
     ci.delete_at_github()
     world.until_done(ci.queue(1), 200)
     assert "ScaleSetGone" in reasons(told(world, ci), "earlier")
+
+
+def test_a_controller_that_stopped_is_told(world):
+    ci = world.serve("ci")
+    last = [(0, SessionClosed(ci.at_github.id, "the listener process stopped")), (60, PictureComplete())]
+    entries = [Entry(len(ci.log) + n, world.now + wait, event) for n, (wait, event) in enumerate(last, 1)]
+    assert reasons(report(as_log([*ci.log, *entries], ci.key))) == ["NoController"]
 
 
 def test_hanging_registrations_are_told_before_they_time_out(world):
