@@ -123,7 +123,7 @@ def test_a_listener_is_written_as_stopped_even_when_our_view_of_it_is_old(world,
     world.watcher.pause(Kind.LISTENER)
     patch(world, only(parked.listeners), spec={"phase": "Running"})
     parked.edit(spec={"maxRunners": 9})
-    world.run(5)
+    world.until(lambda: only(parked.listeners)["spec"]["maxRunners"] == 9, 5)
     assert only(parked.listeners)["spec"]["phase"] == "Stopped"
 
 
