@@ -123,6 +123,8 @@ def test_a_window_keeps_warm_runners_and_a_bad_schedule_leaves_the_bounds_of_the
     next_change = f"{closes:%Y-%m-%dT%H:%M}:00Z"
     assert release.status["schedule"] == {"minRunners": 2, "maxRunners": 7, "nextChange": next_change}
     eventually(lambda: stage.github.sessions()[0].capacity == 7)
+    assert f"min 2, max 7, next change {next_change}" in stage.arcfold("status", release.key).stdout
+    assert next_change in stage.arcfold("status").stdout
 
     release.edit(annotations={"arcfold/schedule": "daily 08:00-18:00 Mars/Olympus min=2"})
     assert "Mars/Olympus" in release.says("InvalidSpec")
