@@ -45,6 +45,13 @@ def listener_awaits_confirmation(v: View) -> bool:
     return unconfirmed and not v.state.listeners and v.plan.may_listen
 
 
+def an_edit_may_be_half_made(v: View) -> bool:
+    """An earlier epoch may have moved or renamed the scale set for an edit that was taken back since."""
+    spec, generation = v.blueprint.spec, v.set.generation
+    unsettled = v.set.status.get("observedGeneration", generation) < generation - 1
+    return unsettled and not v.state.registration.found and bool(spec.group or spec.scale_set_name)
+
+
 def group_differs(v: View) -> bool:
     recorded, wanted = q.annotation(v.state, names.GROUP_NAME), v.blueprint.spec.group
     return _follows_spec(v) and (not recorded or wanted.lower() not in ("", recorded.lower()))
@@ -245,6 +252,7 @@ REGISTRATION = Machine[View](
         go(P.RENAMING, when=(set_is_active, name_differs)),
         go(P.LABELLING, when=(set_is_active, record_is_incomplete)),
         go(P.CONFIRMING, when=listener_awaits_confirmation),
+        go(P.CONFIRMING, when=(set_is_active, an_edit_may_be_half_made)),
         waits_for="an edit, or a call that GitHub refuses",
     ),
     Phase(
