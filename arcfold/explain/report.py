@@ -118,7 +118,7 @@ def _summary(scene: Scene) -> str:
 
 
 def _at_the_ceiling(scene: Scene) -> Iterator[Finding]:
-    most = scene.set.object.spec.max_runners if scene.set and not scene.deleting else None
+    most = None if scene.deleting else scene.bounds[1]
     if most == 0:
         yield note("AtMaxRunners", "maxRunners is 0, so every job waits. Raise it to run them.")
     elif most is not None and scene.census()[Doing.BUSY] >= most:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
@@ -147,6 +147,25 @@ class Scene(Struct):
     def scale_set_id(self) -> int:
         text = self.annotation(names.SCALE_SET_ID).strip()
         return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+    @property
+    def bounds(self) -> tuple[int, int | None]:
+        """Those in force, which a schedule may override."""
+        if schedule := self._schedule:
+            return schedule.get("minRunners", 0), schedule.get("maxRunners")
+        return (self.set.object.spec.min_runners, self.set.object.spec.max_runners) if self.set else (0, None)
+
+    @property
+    def next_change(self) -> str | None:
+        return self._schedule.get("nextChange")
+
+    @property
+    def _schedule(self) -> dict[str, Any]:
+        shown = self.set.object.status.get("schedule") if self.set else None
+        types = {"minRunners": int, "maxRunners": int, "nextChange": str}
+        # A dump can be written by hand.
+        fields = shown.items() if isinstance(shown, dict) else ()
+        return {key: value for key, value in fields if type(value) is types.get(key)}
 
     def annotation(self, key: str) -> str:
         return self.set.object.meta.annotations.get(key, "") if self.set else ""

@@ -33,7 +33,7 @@ class _Node(NamedTuple):
 
 def table(statuses: list[Status]) -> str:
     rows = [_COLUMNS, *map(_row, statuses)]
-    if any(changes := [_next_change(each.scene) for each in statuses]):
+    if any(changes := [each.scene.next_change for each in statuses]):
         rows = [(*row, plain(cell or "-")) for row, cell in zip(rows, ("NEXT CHANGE", *changes), strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
@@ -56,11 +56,11 @@ def tree(status: Status) -> str:
         about = _joined(state, f"wants {runner_set.replicas}", runner_set.spec.template.image)
         children.append(_Node(f"EphemeralRunnerSet {runner_set.name}: {about}", _runners(scene, mine)))
     children += _runners(scene, list(unowned.values()))
-    least, most = _bounds(scene)
+    least, most = scene.bounds
     about = _joined(
         "Ready" if not report.faults else "not ready",
         f"min {least}, max {'none' if most is None else most}",
-        f"next change {_next_change(scene)}" if _next_change(scene) else "",
+        f"next change {scene.next_change}" if scene.next_change else "",
         scene.set.object.spec.access.url if scene.set else "",
         report.controller and f"run by {report.controller}",
     )
@@ -72,7 +72,7 @@ def tree(status: Status) -> str:
 
 def fields(status: Status, *, with_runners: bool) -> dict[str, Any]:
     scene, report = status
-    least, most = _bounds(scene)
+    least, most = scene.bounds
     found = {
         "namespace": scene.namespace,
         "name": scene.name,
@@ -84,7 +84,7 @@ def fields(status: Status, *, with_runners: bool) -> dict[str, Any]:
         "scaleSetId": scene.scale_set_id or None,
         "minRunners": least,
         "maxRunners": most,
-        "nextChange": _next_change(scene),
+        "nextChange": scene.next_change,
         "wanted": scene.current.replicas if scene.current else None,
         "counts": _counts(scene),
     }
@@ -110,27 +110,11 @@ def _counts(scene: Scene) -> dict[str, int] | None:
     return {**counts, "troubled": sum(each not in _HEALTHY for each in doings)}
 
 
-def _bounds(scene: Scene) -> tuple[int, int | None]:
-    """Those in force, which a schedule may override."""
-    if schedule := _schedule(scene):
-        return schedule.get("minRunners", 0), schedule.get("maxRunners")
-    return (scene.set.object.spec.min_runners, scene.set.object.spec.max_runners) if scene.set else (0, None)
-
-
-def _schedule(scene: Scene) -> dict[str, Any]:
-    schedule: dict[str, Any] = scene.set.object.status.get("schedule") or {} if scene.set else {}
-    return schedule
-
-
-def _next_change(scene: Scene) -> str | None:
-    return _schedule(scene).get("nextChange")
-
-
 def _row(status: Status) -> tuple[str, ...]:
     scene, report = status
     counts = _counts(scene)
     cells = (
-        *(scene.namespace, scene.name, not report.faults, reason_of(report), *_bounds(scene)),
+        *(scene.namespace, scene.name, not report.faults, reason_of(report), *scene.bounds),
         scene.current.replicas if scene.current else None,
         *(counts.values() if counts else "????"),
         span(scene.now - scene.set.created_at) if scene.set else None,
