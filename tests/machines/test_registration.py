@@ -3,6 +3,7 @@
 import pytest
 
 from events import commands as c
+from events.commands import RenameScaleSet
 from events.failures import Cause
 from tests.machines.support import (
     GH,
@@ -335,3 +336,16 @@ def test_labels_that_github_ignores_give_one_warning_and_the_set_serves(world, r
         True,
     ) * 3
     assert (ci.ready.reason, len(world.calls("update_scale_set"))) == ("Serving", 1)
+
+
+def test_a_rename_that_landed_unheard_before_a_loss_of_the_log_is_undone_when_the_spec_is(world):
+    ci = world.serve(spec={"runnerScaleSetName": "ci"})
+    world.hold(RenameScaleSet, after_effect=True, times=1)
+    ci.edit(spec={"runnerScaleSetName": "other"})
+    world.until(lambda: ci.at_github.name == "other")
+
+    ci.edit(spec={"runnerScaleSetName": "ci"})
+    world.lose_log()
+
+    world.until(lambda: ci.at_github.name == "ci")
+    ci.until_ready()
