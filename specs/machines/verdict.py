@@ -33,6 +33,12 @@ def no_job_can_have_been_missed(v: RunnerView) -> bool:
     return listening and f.was_planned(v) and not v.runner.held_busy
 
 
+def probe_worked_unheard(v: RunnerView) -> bool:
+    """A parked set has no session to name its probe's job, but only a job ends a registration by itself."""
+    runner = v.runner
+    return v.context.parked and runner.trial_s > 0 and runner.unregistered and not was_still_registered(v)
+
+
 def completion_may_predate_epoch(v: RunnerView) -> bool:
     return not v.runner.job_heard
 
@@ -79,6 +85,7 @@ VERDICT = Machine[RunnerView](
         "It exited 0 with no job known. It keeps its place until a message shows whether it worked.",
         go(P.UNREPORTED, when=f.job_is_known, do=do.vouch_for_work),
         go(P.SETTLED, unless=counts_against_the_set),
+        go(P.SETTLED, when=probe_worked_unheard, do=do.vouch_for_work),
         after(message_lag, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
         go(P.SETTLED, when=f.is_cleaned_up, unless=(f.was_planned, was_still_registered)),
         after(half_report_timeout, go=P.SETTLED, when=no_job_can_have_been_missed, do=do.record_crash),
