@@ -2,7 +2,10 @@
 
 import pytest
 
+from events.commands import MoveScaleSet
 from events.objects import Kind
+from specs import names
+from tests.world import fates
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,17 @@ def test_an_edit_that_landed_unheard_is_undone_when_the_spec_is(world, field, be
     world.until(lambda: (ci.at_github.name, ci.at_github.group.name) == ("ci", "Default"))
 
 
+def test_a_move_that_a_lost_log_never_recorded_is_undone_when_the_spec_is(world):
+    world.github.scope().add_group("blue")
+    ci = world.serve(spec={"runnerGroup": "Default"})
+    world.hold(MoveScaleSet, after_effect=True, times=1)
+    ci.edit(spec={"runnerGroup": "blue"})
+    world.until(lambda: ci.at_github.group.name == "blue")
+    ci.edit(spec={"runnerGroup": "Default"})
+    world.lose_log()
+    world.until(lambda: ci.at_github.group.name == "Default")
+
+
 def test_runners_of_a_runner_set_that_was_removed_by_force_are_found_after_a_loss_of_the_log(world):
     ci = world.serve(min_runners=1, max_runners=2)
     jobs = ci.queue(duration_s=30)
@@ -37,3 +51,24 @@ def test_runners_of_a_runner_set_that_was_removed_by_force_are_found_after_a_los
     (left,) = ci.runners
     assert len(orphans) == 2 and left["metadata"]["name"] not in orphans
     assert len(ci.pods) == len(ci.registrations) == 1
+
+
+def test_a_busy_pod_that_loses_its_label_for_a_moment_is_not_taken_for_lost(world):
+    ci = world.serve(max_runners=1)
+    long_job, next_job = ci.queue(duration_s=1200) + ci.queue()
+    world.run(5)
+    for value in (None, "True"):
+        labels = {names.RUNNER_POD_LABEL: value}
+        world.cluster.patch(Kind.POD, ci.namespace, long_job.runner_name, {"metadata": {"labels": labels}})
+    world.until_done([long_job, next_job], within=1300)
+    assert "JobLost" not in [event.reason for event in world.events]
+
+
+def test_a_probe_that_runs_a_short_job_ends_the_outdated_state(world):
+    world.settings.reassign_after_s = 3600
+    ci = world.serve()
+    with world.kubelet.set_fate(fates.Deprecated()):
+        jobs = ci.queue(3)
+        ci.until_ready("RunnerOutdated")
+    world.until_done(jobs, within=400)
+    ci.until_ready()
