@@ -63,6 +63,7 @@ class RecordFailure(Tagged, frozen=True):
     retry_after_s: float = 0.0
     lifetime_s: float = 0.0
     conclusive: bool = False  # one is enough to back off
+    removal: bool = False  # from outside, which must happen more often to mean anything
 
 
 class ClearFailures(Tagged, frozen=True):

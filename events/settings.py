@@ -35,7 +35,7 @@ class Deadlines(Value, frozen=True):
 DEADLINE_HELP = {
     "start_timeout": "A pod whose runner is not up by then is replaced.",
     "stuck_pod_delay": "A pod that cannot pull its image or create a container is reported after this long.",
-    "job_wait_limit": "Unschedulable pods are reported once a job has waited this long.",
+    "job_wait_limit": "Pods that are not up are reported once a job has waited this long.",
     "scale_down_delay": "Surplus idle runners are kept this long, in case another job comes.",
     "exit_grace": "A runner that is still up this long after its job completed is removed.",
     "report_timeout": "A finished runner offsets demand for this long if GitHub never reports its job.",

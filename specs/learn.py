@@ -13,6 +13,7 @@ from specs.phases import M
 from specs.state import WIDEST_LAUNCH_WINDOW, Demand, Runner, Session, State, Track
 
 MOST_TRACKED_JOBS = 10_000
+MOST_WITHDRAWN_JOBS = 200
 
 _RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
 # After these, the registration machine asks the service itself, until it gets an answer.
@@ -80,9 +81,13 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
     demand.message_id = message.message_id
     for update in message.jobs:
         if update.stage == Stage.ASSIGNED and len(demand.waiting) < MOST_TRACKED_JOBS:
-            demand.waiting.setdefault(update.job.id, state.now)
+            demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
         elif update.stage in (Stage.STARTED, Stage.COMPLETED):
-            demand.waiting.pop(update.job.id, None)
+            assigned_at = demand.waiting.pop(update.job.id, None)
+            if assigned_at and not update.runner_name:
+                demand.withdrawn[update.job.id] = assigned_at
+                if len(demand.withdrawn) > MOST_WITHDRAWN_JOBS:
+                    del demand.withdrawn[next(iter(demand.withdrawn))]
             # Before the lists are in, a message can name a runner that is yet to be seen.
             if update.runner_name and (update.runner_name in state.runners or not state.complete):
                 _job_on_runner(inventory.runner_named(state, update.runner_name), update)

@@ -22,6 +22,7 @@ from events.objects import (
     SetSpec,
     Template,
 )
+from events.scrub import scrub
 from specs import names
 from specs.pods import pod_object
 
@@ -152,8 +153,13 @@ def _runner(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> RunnerObject:
         url=_masked(spec.get("githubConfigUrl") or ""),
         secret=spec.get("githubConfigSecret") or "",
         uses_hooks=_uses_hooks(runner_container(_mapping(spec, "spec"))),
-        status={key: status[key] for key in _RUNNER_STATUS if status.get(key)},
+        status={key: _scrubbed(key, status[key]) for key in _RUNNER_STATUS if status.get(key)},
     )
+
+
+def _scrubbed(key: str, value: Any) -> Any:
+    """ARC copies errors into a runner's message, a proxy's URL and password with them."""
+    return scrub(str(value)) if key == "message" else value
 
 
 _READERS: dict[Kind, Callable[[Raw, Raw, Raw, Bodies], AnyObject]] = {

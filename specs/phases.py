@@ -173,6 +173,7 @@ class VerdictPhase(StrEnum):
     OPEN = "Open"
     UNREPORTED = "Unreported"
     SUSPECT = "Suspect"
+    UNEXPLAINED = "Unexplained"
     CRASHED = "Crashed"
     JOB_LOST = "JobLost"
     SETTLED = "Settled"

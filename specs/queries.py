@@ -182,6 +182,11 @@ def url_is_changing(state: State) -> bool:
     return not names.same_url(registered_url(state), state.accepted.spec.access.url)
 
 
+def is_winding_down(state: State) -> bool:
+    """Its registration is to be released, by a deletion or a change of URL."""
+    return state.set is not None and (state.set.deleting or url_is_changing(state))
+
+
 def usable_id(state: State) -> int:
     """The recorded id, unless it belongs to another URL or is being replaced."""
     replaced = state.phase(M.REGISTRATION) == RegistrationPhase.REGISTERING

@@ -155,7 +155,8 @@ def _backing_off(p: Picture) -> Diagnosis:
 
 
 def _locked_out(p: Picture) -> Diagnosis:
-    runner = _first(p, Tag.LOCKED_OUT)
+    in_the_way = p.load.waiting > 0 and p.load.free_slots <= 0
+    runner = _first(p, Tag.LOCKED_OUT) or (_first(p, Tag.RETIRING_IN_VAIN) if in_the_way else None)
     return _failing_call(p.state.track(M.RUNNER, runner.name), "A runner") if runner else None
 
 
@@ -166,7 +167,7 @@ def _pods(p: Picture) -> Diagnosis:
     runner = _first(p, Tag.STUCK) or (_first(p, Tag.UNSCHEDULABLE) if overdue else None)
     if runner and runner.pod:
         return Reason.PODS_NOT_STARTING, reasons.pod_not_starting(runner.pod.obstacle)
-    return None
+    return (Reason.PODS_NOT_STARTING, reasons.pod_not_starting(None, "is slow to start")) if overdue else None
 
 
 def _jobs(p: Picture) -> Diagnosis:
@@ -233,5 +234,5 @@ def _reconciling(p: Picture) -> Diagnosis:
 
 _RANKED: tuple[Callable[[Picture], Diagnosis], ...] = (
     *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
-    *(_backing_off, _locked_out, _pods, _jobs, _annotations, _reconciling),
+    *(_pods, _backing_off, _locked_out, _jobs, _annotations, _reconciling),
 )

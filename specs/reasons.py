@@ -28,6 +28,11 @@ class Reason(StrEnum):
     WRITE_REFUSED = "WriteRefused"
 
 
+PODS_REMOVED = (
+    "Runner pods are deleted soon after they are created, before they take a job. Look at their events for "
+    "the policy, taint or preemption that removes them; the set recovers once a probe stays."
+)
+
 _RETRIED = "It is tried again every few seconds"
 _OUTAGE = (
     Reason.SERVICE_UNAVAILABLE,

@@ -102,7 +102,8 @@ def _plan_runners(state: State, plan: n.PlanRunners) -> None:
 def _record_failure(state: State, runner: Runner, failure: n.RecordFailure) -> None:
     streak = state.streak or Streak(runner_design(state), state.now, runner.first_seen, failure, state.now)
     streak.last, streak.last_at = failure, state.now
-    streak.count += 1
+    streak.count += not failure.removal
+    streak.removals += failure.removal
     streak.canary |= runner.purpose == n.Purpose.CANARY
-    streak.conclusive |= failure.conclusive or streak.canary
+    streak.conclusive |= failure.conclusive or (streak.canary and not failure.removal)
     state.streak = streak

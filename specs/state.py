@@ -98,6 +98,7 @@ class Demand(Struct, omit_defaults=True):
     statistics: Statistics | None = None
     message_id: int = 0
     waiting: dict[str, float] = {}  # assigned jobs that have not started, oldest first
+    withdrawn: dict[str, float] = {}  # GitHub cancels and assigns again a job that waits too long
     last_start_at: float = 0.0
 
 
@@ -110,6 +111,7 @@ class Streak(Struct, omit_defaults=True):
     last: RecordFailure
     last_at: float
     count: int = 0
+    removals: int = 0
     probes: int = 0
     conclusive: bool = False
     canary: bool = False

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from events.objects import ListenerObject, RunnerSetObject
+from events.scrub import scrub
 from specs.names import UNBOUNDED
 from specs.phases import ControlPhase, M, SetPhase
 from specs.phases import RunnerPhase as R
@@ -50,6 +51,9 @@ def of_runner(state: State, runner: Runner) -> Status | None:
             "jobWorkflowRef": job.workflow_ref,
             "jobDisplayName": job.name,
         }
+    # The message is read back scrubbed, and must then compare equal.
+    if "message" in status:
+        status["message"] = scrub(status["message"])
     return {key: value for key, value in status.items() if value}
 
 

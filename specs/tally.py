@@ -31,6 +31,7 @@ class Tag(int, Enum):
     STUCK = auto()
     UNSCHEDULABLE = auto()
     STRUGGLING = auto()  # its last call failed
+    RETIRING_IN_VAIN = auto()  # holds its place, since GitHub does not answer for it
     LOCKED_OUT = auto()  # cannot be deregistered for want of credentials
 
 
@@ -116,6 +117,7 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         and (verdict == V.SUSPECT or (verdict == V.OPEN and (live or launching))),
         Tag.QUOTA: phase == R.CREATING_POD and runner.over_quota != "",
         Tag.STRUGGLING: bool(track and track.failure),
+        Tag.RETIRING_IN_VAIN: phase == R.RETIRING and bool(track and track.failure),
         Tag.LOCKED_OUT: bool(track and track.failure and track.failure.cause in CREDENTIAL_CAUSES),
     }
     tags = {tag for tag, held in holds.items() if held}

@@ -37,7 +37,7 @@ class Poller:
         self._log = log
         self._timing = timing
         self._cursor = 0
-        self._recorded: int | None = None
+        self._offered: list[int] = []
         self._unacknowledged: list[int] = []
         self._timeouts = 0
         self._empty_polls = 0
@@ -45,6 +45,7 @@ class Poller:
 
     def poll(self, capacity: int) -> float:
         """Polls once, and returns how long to pause. Raises `CallFailed` for what should be reported."""
+        self._acquire_and_acknowledge(capacity)
         began = time.monotonic()
         alarm = self._alarm_for_recovery()
         try:
@@ -66,25 +67,33 @@ class Poller:
                 alarm.cancel()
         if message is not None:
             self._handle(message)
-        while self._unacknowledged:
-            self.queue.acknowledge(self._unacknowledged[-1])
-            self._unacknowledged.pop()
+        self._acquire_and_acknowledge(capacity)
         self._works()
         # A service that says "nothing" without holding the poll must not be asked in a tight loop.
         return 0.0 if message else max(0.0, began + self._timing.empty_pause[0] / 10 - time.monotonic())
 
     def _handle(self, message: Message) -> None:
-        if message.id != self._recorded:  # it comes again if acquiring fails
-            self._log.received(self.order.scale_set_id, message)
-            self._recorded = message.id
-        # Even with no capacity: a job that was offered just before a pause is never offered again.
+        self._log.received(self.order.scale_set_id, message)
+        self._offered += [job.request_id for job in message.jobs if job.type == "JobAvailable"]
+        self._cursor = message.id
+        self._unacknowledged.append(message.id)
+
+    def _acquire_and_acknowledge(self, capacity: int) -> None:
+        self._acquire(capacity)
+        while self._unacknowledged:
+            self.queue.acknowledge(self._unacknowledged[-1])
+            self._unacknowledged.pop()
+
+    def _acquire(self, capacity: int) -> None:
+        """A job is offered only once, so an offer that meets no capacity is kept until there is some."""
+        if not capacity or not self._offered:
+            return
         try:
-            self.queue.acquire(job.request_id for job in message.jobs if job.type == "JobAvailable")
+            self.queue.acquire(self._offered)
         except CallFailed as failed:
             if failed.cause is not Cause.INVALID:  # a lasting refusal must not block all later messages
                 raise
-        self._cursor, self._recorded = message.id, None
-        self._unacknowledged.append(message.id)
+        self._offered = []
 
     def _alarm_for_recovery(self) -> threading.Timer | None:
         if self._log.failure is None or self._timeouts:

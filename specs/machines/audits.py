@@ -36,15 +36,17 @@ def some_are_dead(v: View) -> bool:
 def busy_runners_are_in_doubt(v: View) -> bool:
     """A completion can be missed, and without a session none is heard at all."""
     counted = q.statistics(v.state) if v.state.phase(M.SESSION) == SessionPhase.LISTENING else None
-    return v.tally.count(Tag.BUSY) > (counted.running if counted else 0) and _can_ask(v)
+    busy = v.tally.count(Tag.BUSY)
+    of_a_lost_scale_set = v.tally.count(Tag.WORKING) > busy
+    return (of_a_lost_scale_set or busy > (counted.running if counted else 0)) and _can_ask(v)
 
 
 def jobs_are_uncounted(v: View) -> bool:
     return v.load.uncounted > 0
 
 
-def jobs_wait_for_a_node(v: View) -> bool:
-    return v.tally.count(Tag.UNSCHEDULABLE) > 0 and jobs_wait(v)
+def jobs_wait_for_a_pod(v: View) -> bool:
+    return v.tally.count(Tag.PENDING) > 0 and jobs_wait(v)
 
 
 def oldest_job_is_overdue(v: View) -> bool:
@@ -78,7 +80,12 @@ def spare_lifetime(v: View) -> float:
 def job_wait_limit(v: View) -> float:
     """Jobs that were assigned before the session opened have waited at least since then."""
     opened_at = v.state.session.opened_at if v.state.session else v.state.epoch_at
-    return next(iter(v.state.demand.waiting.values()), opened_at) + v.deadlines.job_wait_limit
+    limit = v.deadlines.job_wait_limit
+    due = next(iter(v.state.demand.waiting.values()), opened_at) + limit
+    if due > v.now or v.tally.count(Tag.UNSCHEDULABLE):
+        return due
+    # A pod that shows no obstacle is to blame only if it has itself been starting for that long.
+    return max(due, min(v.state.runners[name].first_seen for name in v.tally.members(Tag.PENDING)) + limit)
 
 
 def check_idle_runners(v: View) -> Effects:
@@ -88,7 +95,8 @@ def check_idle_runners(v: View) -> Effects:
 
 
 def check_busy_runners(v: View) -> Effects:
-    yield _check(v, list(v.tally.members(Tag.BUSY)))
+    url = v.picture.context.url
+    yield _check(v, [name for name in v.tally.members(Tag.WORKING) if v.state.runners[name].url == url])
 
 
 def replace_dead_runners(v: View) -> Effects:
@@ -213,17 +221,17 @@ SPARES = Machine[View](
 
 SCHEDULING = Machine[View](
     M.SCHEDULING,
-    "Tells slow node autoscaling from pods that will never get a node.",
+    "Tells slow node autoscaling and slow starts from pods that will never come up.",
     Phase(
         P.QUIET,
-        "No job has waited long for an unschedulable pod.",
-        at(job_wait_limit, go=P.OVERDUE, when=jobs_wait_for_a_node),
+        "No job has waited long for a pod that is not up.",
+        at(job_wait_limit, go=P.OVERDUE, when=jobs_wait_for_a_pod),
     ),
     Phase(
         P.OVERDUE,
         "A job has waited too long.",
-        go(P.QUIET, unless=jobs_wait_for_a_node),
+        go(P.QUIET, unless=jobs_wait_for_a_pod),
         go(P.QUIET, unless=oldest_job_is_overdue),
-        waits_for="a node; Ready says PodsNotStarting",
+        waits_for="the pod; Ready says PodsNotStarting",
     ),
 )

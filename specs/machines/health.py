@@ -12,6 +12,8 @@ from specs.views import View, present
 from statemachine import Machine, Phase, after, at, go, stay
 
 FAILURES_TO_BACK_OFF = 3
+REMOVALS_TO_BACK_OFF = 8
+STREAK_MEMORY_S = 300.0
 # A probe of GitHub costs one call, so it starts sooner and stays more frequent than one that makes a pod.
 SERVICE_PAUSES_S = (2.0, 10.0)
 FIRST_POD_PAUSE_S = 5.0
@@ -27,7 +29,11 @@ def has_failures(v: View) -> bool:
 
 def runners_keep_failing(v: View) -> bool:
     streak = v.state.streak
-    return streak is not None and (streak.conclusive or streak.count >= FAILURES_TO_BACK_OFF)
+    if not streak:
+        return False
+    return (
+        streak.conclusive or streak.count >= FAILURES_TO_BACK_OFF or streak.removals >= REMOVALS_TO_BACK_OFF
+    )
 
 
 def runner_spec_changed(v: View) -> bool:
@@ -52,16 +58,23 @@ def canary_time(v: View) -> float | None:
     return v.state.last_runner_at + interval if interval else None
 
 
+def streak_expiry(v: View) -> float | None:
+    return v.state.streak.last_at + STREAK_MEMORY_S if v.state.streak else None
+
+
 def probe_time(v: View) -> float | None:
     streak, deadlines = present(v.state.streak), v.deadlines
-    stale = streak.canary or streak.last_at - streak.since > deadlines.outdated_probe_delay
+    asks_github = streak.last.hurdle == Hurdle.LAUNCH and streak.last.reason != Reason.PODS_REFUSED
+    stale = (
+        streak.canary and not asks_github
+    ) or streak.last_at - streak.since > deadlines.outdated_probe_delay
     if stale and v.load.shortfall <= 0:
         pause = outdated_probe_interval(v) if streak.probes else outdated_probe_delay(v)
         return None if pause is None else streak.last_at + pause
-    asks_github = streak.last.hurdle == Hurdle.LAUNCH and streak.last.reason != Reason.PODS_REFUSED
     first, longest = SERVICE_PAUSES_S if asks_github else (FIRST_POD_PAUSE_S, deadlines.failure_backoff)
     pause = min(first * 2.0 ** min(streak.probes, 10), longest, deadlines.failure_backoff)
-    return streak.last_at + max(pause, streak.last.retry_after_s)
+    # The time that the last runner took to fail is part of the pause.
+    return streak.last_at + max(pause - streak.last.lifetime_s, streak.last.retry_after_s)
 
 
 def outdated_probe_delay(v: View) -> float | None:
@@ -104,6 +117,7 @@ HEALTH = Machine[View](
         go(P.PARKED, when=is_outdated),
         stay(when=runner_spec_changed, do=clear_failures),
         go(P.BACKING_OFF, when=runners_keep_failing),
+        at(streak_expiry, do=clear_failures),
         at(canary_time, when=can_probe, unless=has_runners, do=launch_canary),
     ),
     Phase(

@@ -10,7 +10,6 @@ from specs.machines.common import (
     awaiting_answer,
     retry_time,
     set_is_active,
-    set_is_deleted,
     succeeded,
 )
 from specs.phases import ChildPhase as P
@@ -53,9 +52,9 @@ def has_pod_of_arc(v: ListenerView) -> bool:
 
 
 def session_is_its_own(v: ListenerView) -> bool:
-    """A set that is being deleted keeps the session itself, to hear of jobs that start meanwhile."""
+    """A set that is winding down keeps the session itself, to hear of jobs that start meanwhile."""
     closed = v.state.phase(M.SESSION) == SessionPhase.CLOSED
-    return not (closed or set_is_deleted(v) or q.live_listeners(v.state))
+    return not (closed or q.is_winding_down(v.state) or q.live_listeners(v.state))
 
 
 def create(v: ListenerView) -> Effects:

@@ -1,6 +1,7 @@
 """The life of one runner: its object, its registration, its one pod and its one job.
 
-A pod that may be working is deleted only from Retiring, after GitHub has agreed to remove the registration.
+A pod that may be working is deleted only from Retiring, once GitHub has removed the registration or
+reported its one job as completed.
 """
 
 from specs.machines import runner_actions as do
@@ -21,11 +22,12 @@ _WATCH_POD = (
     go(P.ENDED, when=f.pod_has_ended, do=do.note_ending),
     go(P.LOCATING, unless=f.pod_exists),
 )
+_RETIRE_IF_UNWANTED = go(P.RETIRING, when=f.is_unwanted, do=do.record_early_removal)
 _AWAIT_START = (
     *_WATCH_POD,
     go(P.IDLE, when=f.pod_is_up, do=do.vouch_for_start),
     go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
-    go(P.RETIRING, when=f.is_unwanted),
+    _RETIRE_IF_UNWANTED,
     at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
 )
 _LOOK_IF_UNWATCHED = after(f.unwatched_interval, go=P.LOCATING, when=f.pod_is_unwatched)
@@ -102,7 +104,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.UNSCHEDULABLE,
         "The pod has no node, which an autoscaler may yet provide.",
         go(P.STARTING, unless=f.pod_is_unschedulable),
-        go(P.RETIRING, when=f.is_unwanted),
+        _RETIRE_IF_UNWANTED,
         at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
     ),
     Phase(
@@ -110,7 +112,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         "The kubelet cannot start a container; Ready says PodsNotStarting.",
         go(P.STARTING, unless=f.pod_is_blocked),
         go(P.RETIRING, when=retry_requested),
-        go(P.RETIRING, when=f.is_unwanted),
+        _RETIRE_IF_UNWANTED,
         at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
     ),
     Phase(
@@ -118,7 +120,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         "The runner is up, and has no job.",
         go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
         *_WATCH_POD,
-        go(P.RETIRING, when=f.is_unwanted),
+        _RETIRE_IF_UNWANTED,
         at(f.trial_end, do=do.vouch_for_work),
         at(f.max_idle_age, do=do.mark_aged),
         _LOOK_IF_UNWATCHED,
@@ -149,6 +151,7 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         go(P.REMOVING_POD, when=succeeded),
         *_WATCH_POD,
         go(P.BUSY, when=f.took_a_job),
+        go(P.REMOVING_POD, when=f.job_completed),
         at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_leaving, do=do.abandon),
         at(retry_time, go=P.RETIRING),
         call=do.deregister,

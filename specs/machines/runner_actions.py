@@ -12,6 +12,7 @@ from specs import queries as q
 from specs.machines import runner_facts as facts
 from specs.machines.common import Effects, release_of
 from specs.reasons import Reason
+from specs.tally import is_wanted
 from specs.views import RunnerView, present
 
 _HURDLES = tuple(n.Hurdle)
@@ -113,6 +114,19 @@ def record_crash(v: RunnerView) -> Effects:
     message = reasons.runners_failing(_image(v), present(runner.ending), runner.log_tail)
     lifetime_s = round(runner.ended_at - runner.up_at, 3) if runner.up_at else 0.0
     yield n.RecordFailure(n.Hurdle.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
+
+
+def record_early_removal(v: RunnerView) -> Effects:
+    """A policy or a taint that removes every new pod would otherwise have them replaced without end."""
+    runner, last_seen = v.runner, v.runner.pod
+    removed = last_seen is not None and (last_seen.deleting or runner.pod_gone)
+    is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
+    if removed and is_young and is_wanted(runner, v.context) and not facts.has_a_job(v):
+        lifetime_s = round(v.now - runner.first_seen, 3)
+        reason = Reason.RUNNERS_FAILING.value
+        yield n.RecordFailure(
+            n.Hurdle.WORK, reason, reasons.PODS_REMOVED, lifetime_s=lifetime_s, removal=True
+        )
 
 
 def record_refusal(v: RunnerView) -> Effects:

@@ -73,7 +73,7 @@ def new_names(v: View, count: int) -> tuple[str, ...]:
 def trial_length(v: View) -> float:
     """After failures, a runner must outlive the last one that failed before it counts as a success."""
     streak = v.state.streak
-    return min(SHORTEST_TRIAL_S + 1.5 * streak.last.lifetime_s, LONGEST_TRIAL_S) if streak else 0.0
+    return min(SHORTEST_TRIAL_S + streak.last.lifetime_s, LONGEST_TRIAL_S) if streak else 0.0
 
 
 def _room(v: View) -> int:

@@ -69,7 +69,7 @@ def drop_session(v: View) -> Effects:
 
 def _order(v: View) -> HoldSession | None:
     state = v.state
-    if state.set and state.set.deleting:
+    if q.is_winding_down(state):
         # With no capacity it takes no job, but still hears of one that starts on a runner being retired.
         keep = state.order if v.tally.count(Tag.PRESENT) else None
         return msgspec.structs.replace(keep, capacity=0, session_id=_known_id(v, keep)) if keep else None

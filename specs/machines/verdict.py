@@ -4,10 +4,13 @@ from specs.machines import runner_actions as do
 from specs.machines import runner_facts as f
 from specs.phases import M, SessionPhase
 from specs.phases import VerdictPhase as P
+from specs.queries import statistics
+from specs.tally import Tag
 from specs.views import RunnerView
 from statemachine import Machine, Phase, after, at, go
 
 MESSAGE_LAG_S = 4.0
+LONGEST_POLL_S = 100.0
 
 
 def died_at_work(v: RunnerView) -> bool:
@@ -30,7 +33,12 @@ def was_still_registered(v: RunnerView) -> bool:
 
 def no_job_can_have_been_missed(v: RunnerView) -> bool:
     listening = v.state.phase(M.SESSION) == SessionPhase.LISTENING
-    return listening and f.was_planned(v) and not v.runner.held_busy
+    return listening and f.was_planned(v) and counts_against_the_set(v) and not v.runner.held_busy
+
+
+def no_job_is_assigned(v: RunnerView) -> bool:
+    counted = statistics(v.state)
+    return counted is not None and counted.assigned <= v.tally.count(Tag.BUSY)
 
 
 def probe_worked_unheard(v: RunnerView) -> bool:
@@ -45,6 +53,10 @@ def completion_may_predate_epoch(v: RunnerView) -> bool:
 
 def message_lag(v: RunnerView) -> float:
     return MESSAGE_LAG_S
+
+
+def longest_poll(v: RunnerView) -> float:
+    return LONGEST_POLL_S
 
 
 def half_report_timeout(v: RunnerView) -> float:
@@ -69,7 +81,7 @@ VERDICT = Machine[RunnerView](
         go(P.SETTLED, when=(f.refused_as_too_old, f.is_of_current_revision), do=do.record_refusal),
         go(P.SUSPECT, when=f.may_be_a_dud),
         go(P.CRASHED, when=counts_against_the_set, do=do.record_crash),
-        go(P.CRASHED, when=f.has_ended),
+        go(P.CRASHED, when=f.has_ended, do=do.record_early_removal),
         go(P.SETTLED, when=f.is_cleaned_up),
         waits_for="the runner to end",
     ),
@@ -88,8 +100,20 @@ VERDICT = Machine[RunnerView](
         go(P.SETTLED, when=probe_worked_unheard, do=do.vouch_for_work),
         after(message_lag, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
         go(P.SETTLED, when=f.is_cleaned_up, unless=(f.was_planned, was_still_registered)),
-        after(half_report_timeout, go=P.SETTLED, when=no_job_can_have_been_missed, do=do.record_crash),
-        after(half_report_timeout, go=P.SETTLED),
+        after(
+            half_report_timeout,
+            go=P.SETTLED,
+            when=(no_job_can_have_been_missed, no_job_is_assigned),
+            do=do.record_crash,
+        ),
+        after(half_report_timeout, go=P.UNEXPLAINED),
+    ),
+    Phase(
+        P.UNEXPLAINED,
+        "Its place is free again, but a hung poll may still hold back the message about its job.",
+        go(P.SETTLED, when=f.job_is_known, do=do.vouch_for_work),
+        after(longest_poll, go=P.SETTLED, when=no_job_can_have_been_missed, do=do.record_crash),
+        after(longest_poll, go=P.SETTLED),
     ),
     Phase(
         P.CRASHED,

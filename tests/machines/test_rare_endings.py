@@ -1,0 +1,121 @@
+"""Runners whose end is seen late, never reported, or brought about from outside."""
+
+import pytest
+
+from events import commands as c
+from events.failures import Cause
+from events.objects import Kind
+from specs.observe import observe
+from tests.machines.support import OTHER_URL
+from tests.world import fates
+
+
+def reasons_within(world, scale_set, seconds):
+    seen = set()
+    for _ in range(seconds):
+        world.run(1)
+        seen.add(scale_set.ready.reason)
+    return seen
+
+
+def test_short_jobs_whose_messages_come_very_late_are_no_failures(world):
+    ci = world.serve(min_runners=3)
+    world.settings.started_message_delay_s = world.settings.completed_message_delay_s = 45
+    jobs = ci.queue(3, duration_s=2)
+
+    assert reasons_within(world, ci, 180) == {"Serving"}
+    assert [job.result for job in jobs] == ["succeeded"] * 3
+
+
+@pytest.mark.parametrize(("listening", "failures"), [(True, 1), (False, 0)])
+def test_an_exit_that_no_message_explains_is_a_failure_only_if_messages_could_arrive(
+    world, listening, failures
+):
+    ci = world.serve()
+    world.settings.started_message_delay_s = world.settings.completed_message_delay_s = 3600
+    ci.queue(duration_s=2)
+    world.run(10)
+    if not listening:
+        world.fail(("poll", "create_session", "refresh_session"), Cause.UNAVAILABLE)
+
+    world.run(130)
+
+    notes = [type(effect).__name__ for step in ci.steps for effect in step.effects]
+    assert notes.count("RecordFailure") == failures
+
+
+def test_pods_that_are_removed_as_they_start_make_the_set_back_off(world):
+    ci = world.serve(min_runners=2)
+    world.clear_records()
+    for _ in range(120):
+        for pod in ci.live_pods:
+            world.cluster.delete(Kind.POD, ci.namespace, pod["metadata"]["name"])
+        world.run(0.5)
+
+    assert "deleted soon after they are created" in ci.ready.message
+    assert len(world.calls("generate_jit_config")) <= 20
+    ci.until_ready()
+
+
+def test_a_runner_whose_job_completed_frees_its_place_although_it_cannot_be_deregistered(world):
+    ci = world.serve(max_runners=1)
+    world.kubelet.set_fate(fates.HangsAfterJob(), times=1)
+    world.fail("remove_runner", Cause.UNAVAILABLE)
+
+    world.until_done(ci.queue(2), within=120)
+
+
+def test_a_pod_that_is_slow_to_start_is_reported_once_a_job_has_waited_long_for_it(world):
+    ci = world.serve()
+    world.kubelet.set_fate(fates.SlowStart(800))
+    ci.queue()
+
+    assert reasons_within(world, ci, 290) == {"Serving"}
+    ci.until_ready("PodsNotStarting", within=20)
+
+
+def test_a_lone_failure_is_forgotten(world):
+    ci = world.serve(max_runners=1)
+    held = world.hold(c.RegisterRunner, times=1)
+    [job] = ci.queue()
+    world.until(lambda: held.commands)
+    world.cancel(job)
+    world.run(1)
+    with world.fail("generate_jit_config", Cause.UNAVAILABLE):
+        held.release()
+        world.until(lambda: ci.fold.state.streak)
+
+    world.until(lambda: not ci.fold.state.streak, within=310)
+
+
+def test_the_session_of_the_old_url_stays_open_without_capacity_while_its_jobs_finish(world):
+    ci = world.serve()
+    [job] = ci.queue(duration_s=100)
+    world.until_running([job])
+    old = ci.at_github
+
+    ci.edit(spec={"githubConfigUrl": OTHER_URL})
+    world.run(20)
+
+    assert (old.session.capacity, ci.listeners) == (0, [])
+    world.until_done([job], within=100)
+    ci.until_ready()
+
+
+def test_a_probe_whose_short_job_no_session_names_ends_the_outdated_state(world):
+    world.settings.reassign_after_s = 3600
+    ci = world.serve()
+    with world.kubelet.set_fate(fates.Deprecated()):
+        jobs = ci.queue(3)
+        ci.until_ready("RunnerOutdated")
+
+    world.until_done(jobs, within=400)
+    ci.until_ready()
+
+
+def test_a_password_in_the_message_of_a_runner_of_arc_does_not_reach_the_log():
+    status = {"phase": "Failed", "message": "proxyconnect http://bob:hunter2@proxy:3128 refused"}
+
+    seen, _ = observe(Kind.RUNNER, {"metadata": {"name": "old"}, "status": status})
+
+    assert "hunter2" not in seen.status["message"] and "refused" in seen.status["message"]
