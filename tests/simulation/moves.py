@@ -93,6 +93,17 @@ class Moves(User):
         self._world.github.scope(found.scope).remove_runner(runner.id)
         return runner.name
 
+    def race_a_retirement(self):
+        """An idle runner takes a job just as it is told to go."""
+        found = self._registered()
+        runner = found and next(iter(found.idle_runners.values()), None)
+        if not runner or not self._world.cluster.peek(Kind.RUNNER, self._namespace, runner.name):
+            return None
+        self._world.cluster.delete(Kind.RUNNER, self._namespace, runner.name)
+        self._world.run(self._world.delays_s["fold"])
+        self._world.github.queue_job(found.name, duration_s=10, scope=found.scope)
+        return runner.name
+
     def hold_session(self):
         found = self._registered()
         if not found:
@@ -174,6 +185,7 @@ class Moves(User):
 
 
 MOVES = tuple(name for name in (*vars(User), *vars(Moves)) if not name.startswith("_"))
+EVERYDAY = ("queue_jobs", "race_a_retirement")
 # Moves that meet in the same machines. Drawn from all, they would seldom meet at all.
 THEMES = (
     ("edit_group", "edit_name", "edit_labels", "edit_url", "lose_scale_set", "delete_set"),

@@ -10,7 +10,7 @@ from events.logfile import Header, write_log
 from events.objects import Kind
 from events.results import ScaleSetFound
 from tests.simulation import ending
-from tests.simulation.moves import MOVES, THEMES, Moves
+from tests.simulation.moves import EVERYDAY, MOVES, THEMES, Moves
 from tests.simulation.users import BAD_IMAGES, BAD_URL, GROUPS, OTHER_URL
 from tests.simulation.weather import StormyWorld
 from tests.world import URL, Violation
@@ -77,7 +77,7 @@ class Run:
         world, random = self.world, self._random
         places = [("ci", "runners"), ("gpu", random.choice(("runners", "lab")))]
         self._users = [Moves(world, *place) for place in places[: random.choice((1,) * 9 + (2,))]]
-        repertoire = [*random.sample(random.choice(THEMES), 3), *random.sample(MOVES, 2), "queue_jobs"]
+        repertoire = [*random.sample(random.choice(THEMES), 3), *random.sample(MOVES, 2), *EVERYDAY]
         if random.random() < 0.5:
             self._users[0].queue_jobs()
         world.run(random.choice((0, 3, 6)))

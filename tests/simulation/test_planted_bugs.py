@@ -23,6 +23,11 @@ from workers.execute import executor, runners, scale_sets
 MOST_SEEDS = 400
 
 
+def favour(monkeypatch, move):
+    """Every seed may then make the move that the bug needs, which only shortens the search."""
+    monkeypatch.setattr(run, "EVERYDAY", (*run.EVERYDAY, move))
+
+
 def deregistration_ignores_a_running_job(monkeypatch):
     def deregister(task, command):
         try:
@@ -49,6 +54,7 @@ def pods_are_not_counted(monkeypatch):
 
 
 def a_lost_pod_is_built_again(monkeypatch):
+    favour(monkeypatch, "hit_pod")
     bodies, look = {}, executor.HANDLERS[c.Look]
 
     def create_pod(task, command):
@@ -65,6 +71,8 @@ def a_lost_pod_is_built_again(monkeypatch):
 
 
 def a_rename_registers_anew(monkeypatch):
+    favour(monkeypatch, "edit_name")
+
     def rename(task, command):
         scale_sets.register(task, c.RegisterScaleSet(command.access, command.name))
 
