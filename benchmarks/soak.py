@@ -90,7 +90,7 @@ def main() -> int:
     )
     parser.add_argument("--jobs", type=int, default=20_000, help=f"rounded up to a multiple of {SAMPLES}")
     parser.add_argument("--max-runners", type=int, default=50, help="of the scale set")
-    parser.add_argument("--retention-size", default="16Mi", help="small, so that trimming starts early")
+    parser.add_argument("--retention-size", default="32Mi", help="small, so that trimming starts early")
     options = parser.parse_args()
     with Sandbox(crds=crds()) as box, ExitStack() as stack:
         pids = {role: stack.enter_context(role_process(box, role, options.retention_size)) for role in ROLES}
