@@ -5,19 +5,23 @@ from typing import Any
 
 import click
 
+from arcfold.errors import BadInput
 from arcfold.explain.findings import Answer
 from arcfold.explain.render import as_json, as_text
 from arcfold.explain.target import Target, parse_target
+from arcfold.setting_types import REDIS_URL, text
 from arcfold.settings import CLUSTER_SETTINGS, REDIS_SETTING, with_settings
 
 _WIDEST = 120
+# Checked only on a cluster, since a file needs no Redis.
+_REDIS = REDIS_SETTING._replace(type=text("URL"), help="Adds history, from the logs.", unset="none")
 
 
 @click.command("explain")
 @click.argument("name", metavar="[NS/NAME]", required=False)
 @click.option("-f", "--file", metavar="FILE", help="A log or a `kubectl get` dump; - is standard input.")
 @click.option("-o", "--output", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
-@with_settings([*CLUSTER_SETTINGS, REDIS_SETTING._replace(help="Adds history, from the logs.", unset="none")])
+@with_settings([*CLUSTER_SETTINGS, _REDIS])
 def command(name: str | None, file: str | None, output: str, **values: Any) -> int:
     """Say what is wrong, since when, the evidence and the fix. It works on stock ARC too, and only reads.
 
@@ -46,5 +50,9 @@ def _from_cluster(target: Target, values: dict[str, Any]) -> Answer:
     from arcfold.explain.live import reading
     from arcfold.explain.logs import Logs
 
-    with reading(values) as reader, closing(Logs(values["redis_url"] if target.name else None)) as logs:
+    try:
+        url = REDIS_URL.convert(values["redis_url"], None, None)
+    except click.BadParameter as error:
+        raise BadInput(f"REDIS_URL is not valid: {error.message}") from None
+    with reading(values) as reader, closing(Logs(url if target.name else None)) as logs:
         return answer_from_cluster(reader, logs, target)

@@ -11,8 +11,8 @@ from arcfold.replay.times import TIME, Time
 from arcfold.replay.words import some
 from arcfold.settings import REDIS_SETTING, with_settings
 from events.codec import UnreadableEntry
-from events.log.connection import RedisProblem
-from events.log.store import Store, connect
+from events.log.connection import RedisProblem, Server
+from events.log.store import Store
 
 
 @click.command("export")
@@ -37,7 +37,11 @@ def command(
             "REDIS_URL is not set: give the controller's; `arcfold run` logs that of its private one"
         )
     try:
-        store = connect(redis_url)
+        server = Server(redis_url)
+    except RedisProblem as problem:
+        raise BadInput(str(problem)) from None
+    try:
+        store = Store(server)
     except RedisProblem as problem:
         raise Problem(str(problem)) from None
     try:

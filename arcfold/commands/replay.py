@@ -22,7 +22,9 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 @click.command("replay")
 @click.argument("file")
-@click.option("--resource", default="", metavar="NAME", help="Only this one: NAME, KIND or KIND/NAME.")
+@click.option(
+    "--resource", default="", metavar="NAME", help="Only this one: NAME, NS/NAME, KIND or KIND/NAME."
+)
 @click.option(
     "--job", default="", metavar="JOB", help="Only this job and its runner: its id, name or run id."
 )
@@ -71,7 +73,8 @@ def command(
             _give_verdict(verify(log), as_json)
             return
         first, last = time_range(since, until, log.first_at)
-        selection = Selection(resource.strip(), job.strip(), first, everything)
+        resource = resource.strip().removeprefix(f"{log.header.namespace}/")
+        selection = Selection(resource, job.strip(), first, everything)
         if html is not None:
             verifier = verify_alongside(log) if verifying else None
             write_page(log, selection, last, html)

@@ -43,4 +43,5 @@ def _view(reader: Reader, target: Target, output: str, indent: int | None) -> st
         return to_json(found[0] if target.name else found, indent)
     if target.name:
         return views.tree(statuses[0])
-    return views.table(statuses) if statuses else f"No scale sets in {target.namespace or 'the cluster'}."
+    where = target.namespace or reader.watched or "the cluster"
+    return views.table(statuses) if statuses else f"No scale sets in {where}."

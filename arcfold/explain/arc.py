@@ -6,7 +6,7 @@ from arcfold.explain.arc_listeners import forget_registration, listener_findings
 from arcfold.explain.arc_runners import is_refused, runner_findings
 from arcfold.explain.findings import Finding, note
 from arcfold.explain.pods import describe_trouble
-from arcfold.explain.scene import Doing, Part, Scene, Seen
+from arcfold.explain.scene import Doing, Part, Scene, Seen, Source
 from arcfold.explain.words import earliest, grouped
 from arcfold.replay.words import counted, some
 from events.objects import SetObject
@@ -102,7 +102,15 @@ def _registration(scene: Scene, seen: Seen[SetObject]) -> Iterator[Finding]:
             seen.created_at,
         )
         untouched = False
-    if scene.secret_is_missing:
+    # A dump may hold only some of the Secrets, and a runner that is up had credentials.
+    unproven = scene.secret_is_missing and scene.source is Source.DUMP and scene.has_runner_up
+    if unproven:
+        yield note(
+            Reason.CREDENTIALS_MISSING,
+            f"Secret {scene.namespace}/{scene.secret_name}, which githubConfigSecret names, is not in the "
+            "dump. If it does not exist, no further runner can be registered.",
+        )
+    if scene.secret_is_missing and not unproven:
         yield Finding(
             Reason.CREDENTIALS_MISSING,
             "The credentials are missing, so no runner can be registered.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from arcfold.explain.findings import Finding, note
 from arcfold.explain.pods import advice_for, describe_pod
-from arcfold.explain.scene import Part, Scene, Seen
+from arcfold.explain.scene import Part, Scene, Seen, Source
 from arcfold.explain.words import kubectl, span
 from arcfold.replay.words import some
 from events.objects import ListenerObject
@@ -23,9 +23,10 @@ _REFUSED = re.compile(r"(?i)\b40[13]\b|bad credentials|unauthorized")
 def listener_findings(scene: Scene) -> Iterator[Finding]:
     live = [each for each in scene.listeners if not each.object.deleting]
     for listener in live:
-        found = _on_dead_id(scene, listener) or _without_runner_set(scene, listener) or _pod(scene, listener)
-        if found:
-            yield found
+        if cause := _on_dead_id(scene, listener) or _without_runner_set(scene, listener):
+            yield cause
+        else:
+            yield from filter(None, (_no_runner_set_dumped(scene, listener.object), _pod(scene, listener)))
     for listener in scene.listeners:
         if scene.has_lasted(listener.deleted_at, REMOVAL_S):
             yield Finding(
@@ -114,6 +115,24 @@ def _without_runner_set(scene: Scene, seen: Seen[ListenerObject]) -> Finding | N
         f"Run {_delete(listener)}; ARC makes a new one for the current runner set.",
         target.deleted_at if target else max(current.created_at, seen.created_at) if current else 0.0,
         fleeting=frozenset({listener.name}),
+    )
+
+
+def _no_runner_set_dumped(scene: Scene, listener: ListenerObject) -> Finding | None:
+    """A cluster whose only runner set is gone gives the same dump as one that was not asked for them."""
+    wanted = listener.spec.runner_set
+    if scene.source is not Source.DUMP or Part.RUNNER_SETS in scene.shown or not (wanted and scene.set):
+        return None
+    evidence = f"{listener.name} scales EphemeralRunnerSet {wanted}, which is not in the dump"
+    check = kubectl(scene.namespace, "get", "ephemeralrunnerset", wanted)
+    if not scene.shown & {Part.RUNNERS, Part.PODS, Part.LISTENER_PODS}:
+        return note("ListenerWithoutRunnerSet", f"{evidence}. Check that it exists: {check}.")
+    return Finding(
+        "ListenerWithoutRunnerSet",
+        "The listener points at a missing runner set, so no runner is started, "
+        "unless the dump left runner sets out.",
+        (evidence,),
+        f"If {check} finds none, check that ARC's controller runs, then run {_delete(listener)}.",
     )
 
 

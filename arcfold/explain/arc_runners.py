@@ -6,7 +6,7 @@ from arcfold.explain.findings import Finding, note
 from arcfold.explain.pods import blocked_pods, describe_trouble, slow_pods
 from arcfold.explain.scene import Doing, Part, Runner, Scene, Source
 from arcfold.explain.words import earliest, grouped, kubectl
-from arcfold.replay.words import counted
+from arcfold.replay.words import counted, some
 from specs.machines.runner_facts import TOO_OLD_EXIT_CODE
 from specs.reasons import Reason
 
@@ -19,7 +19,9 @@ _COUNTERS = ("pendingEphemeralRunners", "runningEphemeralRunners", "failedEpheme
 
 
 def runner_findings(scene: Scene) -> Iterator[Finding]:
-    for diagnose in (_failed, _phantoms, _crashing, _without_work, _never_launched, _not_removed, _counters):
+    for diagnose in (_failed, _phantoms, _terminating, _unreachable, _crashing):
+        yield from diagnose(scene)
+    for diagnose in (_without_work, _never_launched, _not_removed, _counters):
         yield from diagnose(scene)
     yield from blocked_pods(scene, "ARC sets no deadline for this, and counts these runners as capacity.")
     yield from slow_pods(scene)
@@ -87,14 +89,11 @@ def _phantoms(scene: Scene) -> Iterator[Finding]:
             earliest(map(_last_change, lost)),
             fleeting=frozenset(each.name for each in lost),
         )
-    pods = [each.pod for each in scene.those(Doing.TERMINATING) if each.pod and not _failures(each)]
-    # Within its grace period a pod is only on its way out, which a dump is too still to tell.
-    pods = [
-        pod
-        for pod in pods
-        if scene.source is Source.DUMP or scene.has_lasted(pod.deleted_at, pod.object.grace_s)
-    ]
-    if pods:
+
+
+def _terminating(scene: Scene) -> Iterator[Finding]:
+    leaving = [each.pod for each in scene.those(Doing.TERMINATING) if each.pod and not _failures(each)]
+    if pods := [pod for pod in leaving if scene.has_lasted(pod.deleted_at, pod.object.grace_s)]:
         force = kubectl(scene.namespace, "delete", "pod", "--force", *(pod.object.name for pod in pods[:5]))
         yield Finding(
             "RunnersWithoutPods",
@@ -103,6 +102,35 @@ def _phantoms(scene: Scene) -> Iterator[Finding]:
             f"Check the node and the pod's finalizers. If the node is gone, run {force}.",
             earliest(pod.deleted_at for pod in pods),
             fleeting=frozenset(pod.object.name for pod in pods),
+        )
+    # A dump's clock stops at its newest timestamp, so on a dead set a grace period never seems to end.
+    elif leaving and scene.source is Source.DUMP:
+        since, named = earliest(pod.deleted_at for pod in leaving), some([pod.object.name for pod in leaving])
+        if scene.has_runner_up:
+            yield note("PodsTerminating", f"Terminating, within the grace period: {named}.", since)
+            return
+        yield Finding(
+            "RunnersWithoutPods",
+            f"ARC counts {counted(len(leaving), 'runner')} with a terminating pod as capacity; none is up.",
+            grouped(
+                (pod.object.name, f"terminating on node {pod.object.node or 'unknown'}") for pod in leaving
+            ),
+            "The dump ends within the grace period. If the pod stays, check its node and finalizers.",
+            since,
+        )
+
+
+def _unreachable(scene: Scene) -> Iterator[Finding]:
+    if lost := scene.those(Doing.UNREACHABLE):
+        pods = [each.pod.object for each in lost if each.pod]
+        yield Finding(
+            "RunnersWithoutPods",
+            f"ARC counts {counted(len(lost), 'runner')} on a node that does not answer as capacity.",
+            grouped(
+                (pod.name, f"its pod is in phase Unknown on node {pod.node or 'unknown'}") for pod in pods
+            ),
+            f"Check the node. If it is gone, run {_delete(scene, lost)}.",
+            earliest(map(_last_change, lost)),
         )
 
 
@@ -114,7 +142,13 @@ def _crashing(scene: Scene) -> Iterator[Finding]:
     dead = [each for each in scene.those(Doing.FAILED) if each.status("phase") != "Failed"]
     retried = filter(_failures, scene.those(Doing.NO_POD, Doing.STARTING, Doing.TERMINATING))
     crashing = [each for each in (*dead, *retried) if not each.job and not is_refused(each)]
-    if crashing:
+    failed_pods = sum(_failures(each) + (scene.doing(each) is Doing.FAILED) for each in crashing)
+    if failed_pods == 1 and scene.has_runner_up:
+        text = (
+            f"ARC retries runner {crashing[0].name}, while others are up: {_describe_failures(crashing[0])}"
+        )
+        yield note("RunnerRetried", text, _last_change(crashing[0]))
+    elif crashing:
         yield Finding(
             Reason.RUNNERS_FAILING,
             f"The pods of {counted(len(crashing), 'runner')} fail before they take a job.",
@@ -210,9 +244,12 @@ def _unserved(scene: Scene) -> Iterator[Finding]:
 
 
 def _counters(scene: Scene) -> Iterator[Finding]:
-    holder = scene.set.object if scene.set else scene.current
-    status = holder.status if holder else {}
-    numbers = {key: value for key, value in status.items() if isinstance(value, int)}
+    statuses = [each.status for each in (scene.set.object if scene.set else None, scene.current) if each]
+    counts = [{key: value for key, value in each.items() if isinstance(value, int)} for each in statuses]
+    if Part.RUNNERS not in scene.shown:
+        # The set's counters are a copy of the runner set's, and may lag or leave the failed out.
+        counts.sort(key=lambda each: -each.get("failedEphemeralRunners", 0))
+    numbers = counts[0] if counts else {}
     pending, running, failed = (numbers.get(key, 0) for key in _COUNTERS)
     total = numbers.get("currentRunners", numbers.get("currentReplicas", 0))
     said = f"{total} current, {pending} pending, {running} running and {failed} failed"

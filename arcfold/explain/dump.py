@@ -44,17 +44,21 @@ def read_dump(text: str) -> tuple[list[Scene], list[str]]:
             secrets[_metadata(raw, "namespace")].add(_metadata(raw, "name"))
         elif raw["kind"] == "Event" and (warning := read_warning(raw)) and warning[0] in by_key:
             by_key[warning[0]].events.append(warning[1])
+    has_runner_pods = any(each.pod for scene in scenes for each in scene.runners.values())
     for scene in scenes:
         scene.secrets = frozenset(secrets[scene.namespace] | secrets[""])
-        scene.shown = frozenset(_shown(scene, namespaces))
+        scene.shown = frozenset(_shown(scene, namespaces, has_runner_pods))
     return scenes, warnings
 
 
-def _shown(scene: Scene, namespaces: dict[Kind, set[str]]) -> Iterator[Part]:
+def _shown(scene: Scene, namespaces: dict[Kind, set[str]], has_runner_pods: bool) -> Iterator[Part]:
     """A dump does not say what was asked for, so a kind counts as shown only if it has one of them."""
     # The controller's namespace holds the listeners of sets in namespaces that were never dumped.
     if any(scene.namespace in namespaces[kind] for kind in _PARTS):
-        yield from (part for kind, part in _PARTS.items() if namespaces[kind])
+        yield from (part for kind, part in _PARTS.items() if namespaces[kind] and kind != Kind.POD)
+        # Other pods may come from a look at the controller's namespace alone.
+        if has_runner_pods or scene.namespace in namespaces[Kind.POD]:
+            yield Part.PODS
     if namespaces[Kind.LISTENER]:
         yield Part.LISTENERS
     # The runner pods of a namespace that the listeners share may have been picked by their label.

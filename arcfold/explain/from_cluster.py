@@ -29,7 +29,7 @@ def answer_from_cluster(reader: Reader, logs: Logs, target: Target) -> Answer:
     scenes = reader.scenes(target.namespace)
     if not target.name:
         if not scenes:
-            raise BadInput(f"there is no scale set in {target.namespace or 'the cluster'}")
+            raise BadInput(f"there is no scale set in {target.namespace or reader.watched or 'the cluster'}")
         return Answer(_of_all(reader, scenes, target))
     if sets_of(scenes, target):
         return Answer([_of_one(reader, logs, one_set(scenes, target))])

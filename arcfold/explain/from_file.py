@@ -8,7 +8,7 @@ from arcfold.explain.history import History
 from arcfold.explain.report import report_on
 from arcfold.explain.scene import Part, Scene
 from arcfold.explain.stories import stories_in_log, stories_in_scene
-from arcfold.explain.target import Target, not_found, sets_of
+from arcfold.explain.target import Target, not_found, sets_of, without_kind
 from arcfold.inputs import Input, open_input
 from arcfold.replay.progress import progress_bar
 from arcfold.replay.walk import Log, warn
@@ -35,6 +35,7 @@ def report_on_log(log: Log) -> SetReport:
 
 def _from_log(log: Log, target: Target) -> Answer:
     header = log.header
+    target = without_kind(target, {header.namespace})
     if target.fits(header.namespace, header.name):
         return Answer([report_on_log(log)])
     name = target.name if target.namespace in (None, header.namespace) else str(target)
@@ -47,6 +48,7 @@ def _from_log(log: Log, target: Target) -> Answer:
 
 
 def _from_dump(scenes: list[Scene], file: str, target: Target) -> Answer:
+    target = without_kind(target, {each.namespace for each in scenes})
     if not target.name:
         scenes = [each for each in scenes if Part.SETS in each.shown] or scenes
     if found := sets_of(scenes, target):

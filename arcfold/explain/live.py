@@ -29,10 +29,11 @@ class Reader:
 
     def __init__(self, cluster: Cluster, home: str, watched: str = "") -> None:
         self.cluster = cluster
-        self._home, self._watched = home, watched
+        self._home, self.watched = home, watched
 
     def scenes(self, namespace: str | None) -> list[Scene]:
-        """Of one namespace, or of all that this account may see."""
+        """Of one namespace, or else of the watched one, or else of all that this account may see."""
+        namespace = namespace or self.watched or None
         sets = self.listed(Kind.SET, namespace)
         if sets is None and namespace:
             raise CallFailed(
@@ -73,7 +74,7 @@ class Reader:
 
     def listeners(self, namespace: str | None) -> tuple[str | None, list[Raw]] | None:
         """Where the listeners can be listed (None is everywhere), and those that are there."""
-        if (everywhere := self.listed(Kind.LISTENER, None)) is not None:
+        if not self.watched and (everywhere := self.listed(Kind.LISTENER, None)) is not None:
             return None, everywhere
         named = self._controller_namespaces(namespace) if namespace else []
         for home in dict.fromkeys([*named, self._home, namespace or self._home]):
@@ -116,7 +117,7 @@ class Reader:
     def _readable_namespaces(self) -> list[str]:
         listeners = self.listed(Kind.LISTENER, self._home) or []
         served = (each.get("spec", {}).get("autoscalingRunnerSetNamespace") for each in listeners)
-        guesses = sorted(set(filter(None, (self._watched, self._home, *served))))
+        guesses = sorted(set(filter(None, (self._home, *served))))
         if readable := [each for each in guesses if self.listed(Kind.SET, each)]:
             return readable
         raise CallFailed(

@@ -66,6 +66,8 @@ def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
 
 def slow_pods(scene: Scene) -> Iterator[Finding]:
     slow = [each for each in scene.those(Doing.STARTING) if scene.has_lasted(_began(each), SLOW_START_S)]
+    # One that is between two failed pods is not slow.
+    slow = [each for each in slow if each.pod or not (each.record and each.record.failures)]
     if not slow:
         return
     since, named = earliest(map(_began, slow)), some([each.name for each in slow])

@@ -57,9 +57,15 @@ class Doing(StrEnum):
     BLOCKED = "blocked"
     NO_POD = "without a pod"
     TERMINATING = "terminating"
+    UNREACHABLE = "unreachable"
     FAILED = "failed"
     FINISHED = "finished"
     LEAVING = "leaving"
+
+
+def _number(text: str) -> int:
+    """0 unless it fits 64 bits. `int` raises on thousands of digits."""
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
 class Runner(Struct):
@@ -84,10 +90,10 @@ class Runner(Struct):
             return None
         return Job(
             job_id,
-            request_id=int(request_id) if request_id.isdecimal() else 0,
+            request_id=_number(request_id),
             repository=self.status("jobRepositoryName"),
             name=self.status("jobDisplayName"),
-            run_id=int(run_id) if run_id.isdecimal() else 0,
+            run_id=_number(run_id),
         )
 
 
@@ -145,8 +151,7 @@ class Scene(Struct):
 
     @property
     def scale_set_id(self) -> int:
-        text = self.annotation(names.SCALE_SET_ID).strip()
-        return int(text) if text.isdecimal() and len(text) < 19 else 0
+        return _number(self.annotation(names.SCALE_SET_ID).strip())
 
     @property
     def bounds(self) -> tuple[int, int | None]:
@@ -184,19 +189,29 @@ class Scene(Struct):
         if phase == "Succeeded":
             return Doing.FINISHED
         if not pod:
-            if Part.PODS in self.shown:
+            # A pod is made only after the registration.
+            unregistered = self.source is Source.DUMP and not (phase or runner.status("runnerId"))
+            if Part.PODS in self.shown or unregistered:
                 return Doing.NO_POD
-            return working if phase == "Running" else Doing.STARTING
+            # After a failed pod ARC clears `ready`, but leaves the phase.
+            retrying = runner.record and runner.record.failures and not (runner.status("ready") or runner.job)
+            return working if phase == "Running" and not retrying else Doing.STARTING
         if pod.deleting:
             return Doing.TERMINATING if runner.record else Doing.LEAVING
         if pod.exit:
             return Doing.FINISHED if pod.exit.code == 0 else Doing.FAILED
+        if pod.phase == "Unknown":  # its containers' states are the last that the node reported
+            return Doing.UNREACHABLE
         if pod.obstacle:
             return Doing.BLOCKED
         return working if pod.up else Doing.STARTING
 
     def those(self, *wanted: Doing) -> list[Runner]:
         return [runner for _, runner in sorted(self.runners.items()) if self.doing(runner) in wanted]
+
+    @property
+    def has_runner_up(self) -> bool:
+        return any(self.doing(each) in (Doing.BUSY, Doing.IDLE) for each in self.runners.values())
 
     def census(self) -> Counter[Doing]:
         return Counter(map(self.doing, self.runners.values()))

@@ -1,6 +1,7 @@
 """What the user names on the command line."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from arcfold.errors import BadInput
@@ -8,6 +9,8 @@ from arcfold.explain.scene import Scene
 from arcfold.replay.words import some
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+_KIND = re.compile(r"(?i)(po|(pod|job|(ephemeral)?runner|autoscalingrunnerset)s?)(\.actions\.github\.com)?")
 
 
 class Target(NamedTuple):
@@ -27,6 +30,12 @@ def parse_target(text: str | None) -> Target:
     return (
         Target(first, rest) if slash and _NAMESPACE.fullmatch(first) else Target(None, first + slash + rest)
     )
+
+
+def without_kind(target: Target, namespaces: Container[str]) -> Target:
+    """`pod/NAME`, as kubectl prints it. A namespace of that name comes first."""
+    first, _, name = str(target).partition("/")
+    return Target(None, name) if name and first not in namespaces and _KIND.fullmatch(first) else target
 
 
 def sets_of(scenes: list[Scene], target: Target) -> list[Scene]:

@@ -117,6 +117,11 @@ def listener_pod(state=RUNNING, **metadata):
     return _object("Pod", LISTENER, {"nodeName": "node-1"}, status, namespace="arc-systems", **metadata)
 
 
+def neighbour():
+    """Shows that the pods of the set's namespace were dumped."""
+    return _object("Pod", "cache", {}, {})
+
+
 def secret(name="github", **data):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "ci", "name": name}, "data": data}
 

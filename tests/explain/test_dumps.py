@@ -15,6 +15,7 @@ from tests.explain.support import (
     healthy,
     listener,
     listener_pod,
+    neighbour,
     pod,
     reasons,
     report,
@@ -41,8 +42,12 @@ FAULTS = {
         "FailedRunnersHoldSlots",
         ["2 current, 0 pending, 0 running", "counters can be wrong"],
     ),
-    "running without a pod": ({"pod": []}, "RunnersWithoutPods", ["there is no pod"]),
-    "never given a pod": ({"runner": runner(phase=None), "pod": []}, "RunnersWithoutPods", ["quota"]),
+    "running without a pod": ({"pod": neighbour()}, "RunnersWithoutPods", ["there is no pod"]),
+    "never given a pod": (
+        {"runner": runner(phase=None), "pod": neighbour()},
+        "RunnersWithoutPods",
+        ["quota"],
+    ),
     "pod stuck terminating": (
         {"pod": pod(deleted=600)},
         "RunnersWithoutPods",
@@ -95,7 +100,11 @@ FAULTS = {
         ["could not be checked", "Secret github"],
     ),
     "deletion behind a job": ({"set": scale_set(deleted=600)}, "Deleting", ["1 running job"]),
-    "Secret missing": ({"secret": secret("another")}, "CredentialsMissing", ["Secret ci/github"]),
+    "Secret missing": (
+        {"secret": secret("another"), "runner_set": runner_set(0), "runner": [], "pod": []},
+        "CredentialsMissing",
+        ["Secret ci/github"],
+    ),
     "image": (
         {"pod": pod(state=waiting("ImagePullBackOff", "manifest unknown"))},
         "PodsNotStarting",
@@ -170,7 +179,6 @@ def test_what_is_worth_knowing_is_a_note(changed, reason):
     [
         ("AutoscalingRunnerSet", "AutoscalingRunnerSets"),
         ("AutoscalingListener", "AutoscalingListeners"),
-        ("EphemeralRunnerSet", "EphemeralRunnerSets"),
         ("EphemeralRunner", "EphemeralRunners"),
         ("Pod", "runner Pods"),
         ("Secret", "Secrets"),

@@ -143,4 +143,5 @@ def test_what_cannot_be_exported_gives_no_output(redis_url, key, code, words):
 
 def test_export_says_what_is_wrong_with_redis(tmp_path):
     assert "REDIS_URL is not set" in refusal(run("export", KEY))
+    assert "REDIS_URL is not valid" in refusal(run("export", KEY, redis_url="redis://:p@ss/w@x"))
     assert "cannot reach Redis" in refusal(run("export", KEY, redis_url=f"unix://{tmp_path}/absent"), 1)

@@ -106,6 +106,8 @@ def test_a_resource_is_chosen_by_name_by_kind_or_by_both(log):
     assert (
         shown("ephemeralrunnersets") == shown("EphemeralRunnerSet/linux") == {("EphemeralRunnerSet", "linux")}
     )
+    assert shown(f"{json.loads(log.splitlines()[0])['namespace']}/{runner}") == shown(runner)
+    assert not shown(f"elsewhere/{runner}")
     assert "nothing in the log matches" in replay(log, "--resource", "absent").stderr
 
 
