@@ -162,13 +162,15 @@ class Run:
             pause_s = min(2 * pause_s, 60)
 
     def _lapse_silent_sessions(self):
-        """The sandbox's service would go on assigning jobs to one for ever."""
+        """The sandbox's service would keep jobs with a scale set that was left behind for ever."""
         world = self.world
         for scope in world.github.scopes.values():
             for found in scope.scale_sets.values():
                 session = found.session
                 if session and not session.open_polls and world.now - session.last_seen > 300:
                     scope.forget_session(found)
+                if not found.session and found.available and self._may_remain(found):
+                    scope.jobs.requeue_all(found)
 
     def _may_remain(self, found):
         orphans = self.world.safety.orphan_reports
