@@ -127,6 +127,7 @@ class RemoveListenerParts(Call, frozen=True):
 class ReleaseChartObjects(Call, frozen=True):
     refs: tuple[Ref, ...]
     finalizer: str
+    owner: Ref | None = None  # a later set of its name has a chart with the same names
 
 
 # The Actions service

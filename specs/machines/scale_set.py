@@ -113,7 +113,7 @@ def look_for_children(v: View) -> Effects:
 def release_chart_objects(v: View) -> Effects:
     named = ((kind, q.annotation(v.state, key).strip()) for kind, key in names.CHART_OBJECTS)
     refs = tuple(Ref(kind, v.state.namespace, name) for kind, name in named if name)
-    yield c.ReleaseChartObjects(refs, names.CHART_FINALIZER)
+    yield c.ReleaseChartObjects(refs, names.CHART_FINALIZER, v.set.ref)
 
 
 def release(v: View) -> Effects:

@@ -111,9 +111,15 @@ def remove_listener_parts(task: Task, command: c.RemoveListenerParts) -> None:
 
 
 def release_chart_objects(task: Task, command: c.ReleaseChartObjects) -> None:
+    def patch_for(raw: Raw) -> Raw | None:
+        patch, owner = _without_finalizers(raw, (command.finalizer,)), command.owner
+        if patch and owner and (present := task.read(owner)) and present["metadata"]["uid"] != owner.uid:
+            return None
+        return patch
+
     for ref in command.refs:
         try:
-            _amend(task, ref, lambda raw: _without_finalizers(raw, (command.finalizer,)))
+            _amend(task, ref, patch_for)
         except CallFailed as error:
             if (ref.kind, error.cause) != ("Secret", Cause.FORBIDDEN):
                 raise
