@@ -2,7 +2,7 @@
 
 import pytest
 
-from events.commands import MoveScaleSet
+from events.commands import MoveScaleSet, ReleaseChartObjects
 from events.objects import Kind
 from specs import names
 from tests.world import fates
@@ -72,3 +72,15 @@ def test_a_probe_that_runs_a_short_job_ends_the_outdated_state(world):
         ci.until_ready("RunnerOutdated")
     world.until_done(jobs, within=400)
     ci.until_ready()
+
+
+def test_a_late_teardown_spares_the_chart_of_the_next_install(world):
+    ci = world.serve()
+    with world.hold(ReleaseChartObjects) as teardown:
+        ci.delete()
+        world.until(lambda: teardown.commands)
+        world.cluster.patch(Kind.SET, ci.namespace, ci.name, {"metadata": {"finalizers": None}})
+        ci = world.serve()
+    world.run(5)
+    secret = world.cluster.get("Secret", ci.namespace, ci.secret_name)
+    assert secret["metadata"]["finalizers"] == [names.CHART_FINALIZER]
