@@ -125,7 +125,8 @@ def _no_runner_set_dumped(scene: Scene, listener: ListenerObject) -> Finding | N
         return None
     evidence = f"{listener.name} scales EphemeralRunnerSet {wanted}, which is not in the dump"
     check = kubectl(scene.namespace, "get", "ephemeralrunnerset", wanted)
-    if not scene.shown & {Part.RUNNERS, Part.PODS, Part.LISTENER_PODS}:
+    has_runners = any(name.startswith(f"{wanted}-runner-") for name in scene.runners)
+    if has_runners or not scene.shown & {Part.RUNNERS, Part.PODS, Part.LISTENER_PODS}:
         return note("ListenerWithoutRunnerSet", f"{evidence}. Check that it exists: {check}.")
     return Finding(
         "ListenerWithoutRunnerSet",

@@ -45,19 +45,22 @@ def read_dump(text: str) -> tuple[list[Scene], list[str]]:
         elif raw["kind"] == "Event" and (warning := read_warning(raw)) and warning[0] in by_key:
             by_key[warning[0]].events.append(warning[1])
     has_runner_pods = any(each.pod for scene in scenes for each in scene.runners.values())
+    # One List is one request, so its pods were asked for in every namespace that it spans.
+    lists_with_pods = {line for line, raw in objects if raw["kind"] == Kind.POD}
+    asked = {_metadata(raw, "namespace") for line, raw in objects if line in lists_with_pods}
     for scene in scenes:
         scene.secrets = frozenset(secrets[scene.namespace] | secrets[""])
-        scene.shown = frozenset(_shown(scene, namespaces, has_runner_pods))
+        scene.shown = frozenset(_shown(scene, namespaces, has_runner_pods or scene.namespace in asked))
     return scenes, warnings
 
 
-def _shown(scene: Scene, namespaces: dict[Kind, set[str]], has_runner_pods: bool) -> Iterator[Part]:
+def _shown(scene: Scene, namespaces: dict[Kind, set[str]], pods_were_asked: bool) -> Iterator[Part]:
     """A dump does not say what was asked for, so a kind counts as shown only if it has one of them."""
     # The controller's namespace holds the listeners of sets in namespaces that were never dumped.
     if any(scene.namespace in namespaces[kind] for kind in _PARTS):
         yield from (part for kind, part in _PARTS.items() if namespaces[kind] and kind != Kind.POD)
         # Other pods may come from a look at the controller's namespace alone.
-        if has_runner_pods or scene.namespace in namespaces[Kind.POD]:
+        if pods_were_asked:
             yield Part.PODS
     if namespaces[Kind.LISTENER]:
         yield Part.LISTENERS

@@ -47,8 +47,8 @@ settings: {}
 
 retention:
   time: 1d
-  size: 64Mi # of each scale set's log
-  scaleSets: 10 # how many full logs the bundled Redis has room for
+  size: 256Mi # of each scale set's log
+  scaleSets: 3 # how many full logs the bundled Redis has room for
 
 metrics:
   controllerManagerAddr: "" # such as ":8080"; default: off, unless podMonitor is enabled

@@ -16,6 +16,8 @@ LONGEST_POLL_S = 100.0
 def died_at_work(v: RunnerView) -> bool:
     if not (f.has_ended(v) and f.job_is_known(v)) or f.exited_with_0(v):
         return False
+    if v.runner.pod is None:
+        return False  # an earlier epoch may have removed it after the job
     return not (f.job_completed(v) and f.was_removed_from_outside(v))
 
 

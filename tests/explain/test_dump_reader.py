@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 
 from tests.explain.support import as_dump, exited, explain, healthy, pod, reasons, report, runner
 
-OBJECTS = healthy(failed=runner("bbbbb", phase="Failed"), crash=[runner("ccccc"), pod("ccccc", exited(1))])
+OBJECTS = healthy(
+    failed=runner("bbbbb", phase="Failed"),
+    crash=[runner("ccccc"), pod("ccccc", exited(1)), runner("ddddd"), pod("ddddd", exited(1))],
+)
 OBJECTS = json.loads(json.dumps(OBJECTS))  # shared parts would be written as YAML aliases
 EXPECTED = report(OBJECTS)
 
@@ -102,7 +105,7 @@ REFUSED = {
     "legacy mode": ("apiVersion: actions.summerwind.dev/v1alpha1\nkind: Runner\n", "legacy mode"),
     "bad YAML": ("kind: List\nitems:\n- a: b: c\n", "line 3: bad YAML"),
     "cut JSON": ('{\n"items": [\n{"kind":', "line 3: the JSON is cut off"),
-    "cut gzip": (gzip.compress(as_dump(OBJECTS).encode())[:-30], "cut off"),
+    "cut gzip": (gzip.compress(as_dump(OBJECTS).encode(), mtime=0)[:-30], "cut off"),
     "binary": (b"a: b\n\x00\x01", "line 2: it holds a control character"),
     "bomb": (BOMB, "aliases expand too far"),
     "cycle": ("items: &a [*a]\n", "no finished anchor"),

@@ -25,11 +25,23 @@ from tests.explain.support import (
 )
 
 
+def in_two_requests(objects):
+    """The pods come from a look of their own, at the controller's namespace."""
+    pods = [each for each in objects if each["kind"] == "Pod"]
+    return f"{as_dump([each for each in objects if each not in pods])}---\n{as_dump(pods)}"
+
+
+def test_one_list_of_all_namespaces_shows_that_a_runner_has_no_pod():
+    assert reasons(report(healthy(pod=[]))) == ["RunnersWithoutPods"]
+
+
 def test_the_pods_of_another_namespace_say_nothing_of_runner_pods():
-    found = report(healthy(pod=[]))
+    found = report(in_two_requests(healthy(pod=[])))
     assert found["ok"]
     assert any(line.endswith("no runner Pods") for line in found["notChecked"])
-    assert report(healthy(pod=[], runner=runner(failures={"uid-1": ago(60)}, ready=True)))["ok"]
+    assert report(in_two_requests(healthy(pod=[], runner=runner(failures={"uid-1": ago(60)}, ready=True))))[
+        "ok"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +53,7 @@ def test_the_pods_of_another_namespace_say_nothing_of_runner_pods():
     ],
 )
 def test_a_runners_own_status_is_evidence_without_pods(status, reason):
-    assert reasons(report(healthy(pod=[], runner=runner(**status)))) == [reason]
+    assert reasons(report(in_two_requests(healthy(pod=[], runner=runner(**status))))) == [reason]
 
 
 def test_a_dump_with_no_runner_set_is_hedged():

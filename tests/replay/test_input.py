@@ -76,7 +76,7 @@ def test_a_line_past_the_limit_is_refused(log, form, monkeypatch):
         (b'{"format":"arcfold-log","format_version":1}\n', "header is damaged"),
         (b'{"format":"arcfold-log","form', "header is cut off"),
         (b'{"position":1,"at":1.0,"event":{}}\n', "lost its first line"),
-        (gzip.compress(b"x" * 50)[:10] + b"\xff" * 30, "gzip data is damaged"),
+        (gzip.compress(b"x" * 50, mtime=0)[:10] + b"\xff" * 30, "gzip data is damaged"),
     ],
 )
 def test_another_kind_of_file_is_refused_at_its_first_line(data, cause):
