@@ -40,6 +40,11 @@ def runner_spec_changed(v: View) -> bool:
     return v.state.streak is not None and v.state.streak.design != q.runner_design(v.state)
 
 
+def no_runner_is_allowed(v: View) -> bool:
+    """No probe could ever show that the failures have ended."""
+    return v.state.accepted is not None and v.load.maximum == 0
+
+
 def probe_is_out(v: View) -> bool:
     return v.tally.count(Tag.PROBE) > 0
 
@@ -104,6 +109,7 @@ _WHILE_FAILING = (
     go(P.PARKED, when=is_outdated),
     go(P.HEALTHY, unless=has_failures),
     go(P.HEALTHY, when=runner_spec_changed, do=clear_failures),
+    go(P.HEALTHY, when=no_runner_is_allowed, do=clear_failures),
 )
 _RECOVER = go(P.HEALTHY, unless=is_outdated, do=clear_failures)
 _RETRY = go(P.PARKED_PROBING, when=(retry_requested, can_probe), do=launch_probe)
