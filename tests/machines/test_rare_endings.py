@@ -119,3 +119,16 @@ def test_a_password_in_the_message_of_a_runner_of_arc_does_not_reach_the_log():
     seen, _ = observe(Kind.RUNNER, {"metadata": {"name": "old"}, "status": status})
 
     assert "hunter2" not in seen.status["message"] and "refused" in seen.status["message"]
+
+
+@pytest.mark.parametrize("probing", [False, True])
+def test_a_set_that_may_have_no_runner_does_not_stay_in_its_back_off(world, probing):
+    with world.kubelet.set_fate(fates.Crash()):
+        ci = world.install(min_runners=1)
+        ci.until_ready("RunnersFailing")
+    if probing:
+        world.until(lambda: ci.fold.state.phase("EphemeralRunnerSet.health") == "Probing")
+
+    ci.edit(spec={"minRunners": 0, "maxRunners": 0})
+
+    ci.until_ready(within=3)
