@@ -84,3 +84,11 @@ def test_a_late_teardown_spares_the_chart_of_the_next_install(world):
     world.run(5)
     secret = world.cluster.get("Secret", ci.namespace, ci.secret_name)
     assert secret["metadata"]["finalizers"] == [names.CHART_FINALIZER]
+
+
+def test_a_set_that_may_have_no_runner_stops_reporting_old_failures(world):
+    with world.fail("create Pod"):
+        ci = world.install(min_runners=1)
+        ci.until_ready("PodsRefused", within=120)
+        ci.edit(spec={"minRunners": 0, "maxRunners": 0})
+    ci.until_ready()
