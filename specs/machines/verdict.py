@@ -26,7 +26,8 @@ def job_is_over(v: RunnerView) -> bool:
 
 
 def counts_against_the_set(v: RunnerView) -> bool:
-    return f.has_ended(v) and f.is_of_current_revision(v) and not f.was_removed_from_outside(v)
+    blameless = f.was_removed_from_outside(v) or v.runner.dismissed != ""
+    return f.has_ended(v) and f.is_of_current_revision(v) and not blameless
 
 
 def was_still_registered(v: RunnerView) -> bool:
