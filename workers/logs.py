@@ -119,6 +119,9 @@ class _Forwarder(logging.Handler):
     """Gives the records of other packages the same form as ours."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        # Some of them set their own level when they are imported.
+        if record.levelno < logging.ERROR and record.name.partition(".")[0] in _QUIET:
+            return
         level = logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING
         message = scrub(record.getMessage())
         structlog.get_logger().log(level, message, logger=record.name, exc_info=record.exc_info)

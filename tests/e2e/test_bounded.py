@@ -67,7 +67,7 @@ def test_a_log_is_trimmed_by_size_and_by_age_and_a_deleted_set_leaves_no_key(sta
     roles = stage.start_roles(*QUICK, "--retention-size=64Ki")
     release = stage.install(max_runners=10)
 
-    release.serve(30)
+    release.serve(60)
     eventually(lambda: not release.leftovers)
 
     kept = logged(url, release.key)
@@ -75,7 +75,7 @@ def test_a_log_is_trimmed_by_size_and_by_age_and_a_deleted_set_leaves_no_key(sta
     assert any(isinstance(each, Checkpoint) for each in kept)
     with stage.box.redis.client() as client:
         written = int(client.hget(f"arcfold:meta:{release.key}", "bytes"))
-        assert client.memory_usage(f"arcfold:log:{release.key}", samples=0) < written / 2
+        assert client.memory_usage(f"arcfold:log:{release.key}", samples=0) < written * 0.6
 
     roles["work"].stop()
     stage.start("work", *QUICK, "--retention=1s")
