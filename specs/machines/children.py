@@ -9,7 +9,7 @@ from specs import names
 from specs.machines.common import Effects, release_of, retry_time, succeeded
 from specs.phases import ChildPhase as P
 from specs.views import ChildView, ListenerView
-from statemachine import Action, Phase, after, at, go
+from statemachine import Action, Guard, Phase, after, at, go
 
 C = TypeVar("C", bound=ChildView)
 
@@ -61,6 +61,26 @@ def _our_finalizers(v: ChildView) -> tuple[str, ...]:
 
 
 VANISHED = go(P.GONE, when=has_vanished, do=forget)
+
+
+def arrival(is_still_needed: Guard[C], create: Action[C]) -> tuple[Phase[C], ...]:
+    return (
+        Phase(
+            P.NEW,
+            "It was just planned, or just found.",
+            go(P.ACTIVE, when=exists),
+            go(P.CREATING),
+        ),
+        Phase(
+            P.CREATING,
+            "The object is created.",
+            go(P.ACTIVE, when=exists),
+            go(P.GONE, when=succeeded, do=forget),
+            go(P.GONE, unless=is_still_needed, do=forget),
+            at(retry_time, go=P.CREATING),
+            call=create,
+        ),
+    )
 
 
 def amending(name: P, doc: str, call: Action[C]) -> Phase[C]:

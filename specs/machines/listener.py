@@ -4,19 +4,17 @@ from events import commands as c
 from specs import bodies, metadata
 from specs import queries as q
 from specs.machines import children
-from specs.machines.children import VANISHED, deletion_requested, exists, forget, lacks_finalizer
+from specs.machines.children import VANISHED, deletion_requested, lacks_finalizer
 from specs.machines.common import (
     Effects,
     awaiting_answer,
-    retry_time,
     set_is_active,
-    succeeded,
 )
 from specs.phases import ChildPhase as P
 from specs.phases import M, SessionPhase
 from specs.views import ListenerView, present
 from specs.wanted import has_drifted, needs_replacing
-from statemachine import Machine, Phase, at, go
+from statemachine import Machine, Phase, go
 
 
 def is_still_needed(v: ListenerView) -> bool:
@@ -88,21 +86,7 @@ def _should_be_stopped(v: ListenerView) -> bool:
 LISTENER = Machine[ListenerView](
     M.LISTENER,
     "Keeps a listener as its scale set's spec says, and closes its session before it goes.",
-    Phase(
-        P.NEW,
-        "It was just planned, or just found.",
-        go(P.ACTIVE, when=exists),
-        go(P.CREATING),
-    ),
-    Phase(
-        P.CREATING,
-        "The object is created.",
-        go(P.ACTIVE, when=exists),
-        go(P.GONE, when=succeeded, do=forget),
-        go(P.GONE, unless=is_still_needed, do=forget),
-        at(retry_time, go=P.CREATING),
-        call=create,
-    ),
+    *children.arrival(is_still_needed, create),
     Phase(
         P.ACTIVE,
         "It exists, running or stopped, and nothing about it is to be changed.",

@@ -3,7 +3,7 @@
 from events import commands as c
 from specs import bodies, metadata, names
 from specs.machines import children
-from specs.machines.children import VANISHED, deletion_requested, exists, forget, lacks_finalizer
+from specs.machines.children import VANISHED, deletion_requested, lacks_finalizer
 from specs.machines.common import Effects, awaiting_answer, retry_time, succeeded
 from specs.phases import ChildPhase as P
 from specs.phases import M, SetPhase
@@ -58,21 +58,7 @@ def find_runners(v: RunnerSetView) -> Effects:
 RUNNER_SET = Machine[RunnerSetView](
     M.RUNNER_SET,
     "Keeps a runner set as its scale set's spec says, and lets its jobs finish before it goes.",
-    Phase(
-        P.NEW,
-        "It was just planned, or just found.",
-        go(P.ACTIVE, when=exists),
-        go(P.CREATING),
-    ),
-    Phase(
-        P.CREATING,
-        "The object is created.",
-        go(P.ACTIVE, when=exists),
-        go(P.GONE, when=succeeded, do=forget),
-        go(P.GONE, unless=is_still_needed, do=forget),
-        at(retry_time, go=P.CREATING),
-        call=create,
-    ),
+    *children.arrival(is_still_needed, create),
     Phase(
         P.ACTIVE,
         "It exists, and nothing about it is to be changed.",
