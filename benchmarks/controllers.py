@@ -26,11 +26,13 @@ _IN_A_POD = (
 # Builds after 0.14.2 also change their pods.
 _POD_RIGHTS: list[dict[str, Any]] = [
     {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRole",
         "metadata": {"name": "change-pods"},
         "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["patch", "update"]}],
     },
     {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRoleBinding",
         "metadata": {"name": "change-pods"},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "change-pods"},

@@ -1,6 +1,7 @@
 """Gives arcfold, and ARC if its binaries are named, the same work on a fresh sandbox each. Linux only."""
 
 import os
+import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from sandbox.manifests import release
 
 NAMESPACE = "ci"
 SERVICE_LATENCY_S = 0.1
+# ARC removes surplus runners only after an empty poll, so GitHub's 50 s would count against it.
+POLL_HOLD_S = 2.0
 PATIENCE_S = 600.0
 
 Figures = dict[str, float]
@@ -52,7 +55,7 @@ class Track:
         )
         return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
-    def idle_cpu_percent(self, seconds: float = 20.0) -> float:
+    def idle_cpu_percent(self, seconds: float = 10.0) -> float:
         before = self.cpu_s()
         time.sleep(seconds)
         return 100 * (self.cpu_s() - before) / seconds
@@ -68,11 +71,16 @@ def until(condition: Callable[[], object], started: float, every_s: float = 0.1)
 
 @contextmanager
 def fresh(
-    controller: Controller, *, latency_s: float = SERVICE_LATENCY_S, audit: bool = False
+    controller: Controller,
+    *,
+    latency_s: float = SERVICE_LATENCY_S,
+    poll_hold_s: float = POLL_HOLD_S,
+    audit: bool = False,
 ) -> Iterator[Track]:
     with Sandbox(crds=controller.crds(), audit=audit) as box:
         box.cluster.create_namespace(NAMESPACE)
         box.github.settings.latency_s = latency_s
+        box.github.settings.poll_hold_s = poll_hold_s
         controller.start(box)
         try:
             yield Track(box, controller)
@@ -86,7 +94,7 @@ def one_job(controller: Controller) -> Figures:
     with fresh(controller, latency_s=0.0) as track:
         track.install(["linux"])
         samples = []
-        for _ in range(21):
+        for _ in range(16):
             time.sleep(0.5)
             before, started = track.box.kubelet.pods_created(NAMESPACE), time.monotonic()
             [job] = track.github.queue_jobs("linux", duration_s=0.05)
@@ -138,7 +146,7 @@ def requests(controller: Controller) -> Figures:
 
 
 def many_sets(controller: Controller) -> Figures:
-    with fresh(controller) as track:
+    with fresh(controller, poll_hold_s=50) as track:
         track.install(["first"])
         time.sleep(3)
         figures = {"Memory with one idle set (MB)": track.memory_mb()}
@@ -146,18 +154,18 @@ def many_sets(controller: Controller) -> Figures:
         figures["100 new sets, until all listen (s)"] = track.install(
             [f"set-{number}" for number in range(100)]
         )
-        time.sleep(10)
+        time.sleep(5)
         return figures | {"Memory with those idle (MB)": track.memory_mb()}
 
 
 def five_hundred_sets(controller: Controller) -> Figures:
     if not isinstance(controller, Arcfold):
         return {}
-    with fresh(controller) as track:
+    with fresh(controller, poll_hold_s=50) as track:
         figures = {
             "500 new sets, until all listen (s)": track.install([f"set-{number}" for number in range(500)])
         }
-        time.sleep(10)
+        time.sleep(5)
         figures["Memory with those 500 idle (MB)"] = track.memory_mb()
         return figures | {"CPU with those 500 idle (% of a core)": track.idle_cpu_percent(50)}
 
@@ -177,6 +185,7 @@ WORK = {each.__name__: each for each in (one_job, burst, churn, requests, many_s
     "--arc-flags", default="", envvar="ARCFOLD_BENCH_ARC_FLAGS", help="Further flags for its manager."
 )
 def main(work: tuple[str, ...], arc: Path | None, arc_flags: str) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the controllers are stopped
     controllers: list[Controller] = [Arcfold(), *([Arc(arc, arc_flags)] if arc else [])]
     click.echo(f"{'':48}" + "".join(f"{each.name:>10}" for each in controllers))
     for name in work or WORK:
