@@ -10,6 +10,7 @@ from events.jobs import JobUpdate, Stage
 from events.objects import AnyObject, Kind, PodObject
 from specs import inventory
 from specs.phases import M
+from specs.queries import landed_by
 from specs.state import WIDEST_LAUNCH_WINDOW, Demand, Runner, Session, State, Track
 
 MOST_TRACKED_JOBS = 10_000
@@ -162,12 +163,15 @@ def _runner_outcome(
             if isinstance(result, r.RunnerRegistered):
                 runner.runner_id = result.runner_id
             runner.unregistered = not result and cause in _NOTHING_REGISTERED
+            if failure and not result and cause in _MAY_HAVE_LANDED and not failure.status:
+                runner.registration_unheard_at = state.now
         case c.CreatePod() if not failure:
             state.launch_window = min(state.launch_window + 1, WIDEST_LAUNCH_WINDOW)
         case c.CreatePod() if failure and cause == Cause.QUOTA_EXCEEDED:
             state.launch_window, runner.over_quota = 1, failure.message
         case c.DeregisterRunner():
-            runner.unregistered = not failure
+            too_early = result == r.RunnerDeregistered(existed=False) and state.now < landed_by(state, runner)
+            runner.unregistered = not failure and not too_early
             runner.held_busy |= cause == Cause.JOB_STILL_RUNNING
             runner.outlived_by_registration = isinstance(result, r.RunnerDeregistered) and bool(
                 result.existed

@@ -12,7 +12,7 @@ from events.settings import MAY_BE_ZERO, Deadlines, Settings, parse_duration
 from specs import names
 from specs.phases import M, RegistrationPhase
 from specs.schedule import parse_schedule
-from specs.state import State
+from specs.state import Runner, State
 
 _DEFAULT_SETTINGS = Settings()
 _SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
@@ -199,6 +199,12 @@ def access_for(state: State, url: str) -> Access | None:
     return next(
         (each for each in (*given, *state.known_access.values()) if names.same_url(each.url, url)), None
     )
+
+
+def landed_by(state: State, runner: Runner) -> float:
+    """When a registration whose call was cut off has taken effect, if it ever will."""
+    unheard_at = runner.registration_unheard_at
+    return unheard_at + settings_of(state).pod_create_timeout if unheard_at else 0.0
 
 
 def statistics(state: State) -> Statistics | None:

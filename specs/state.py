@@ -70,6 +70,7 @@ class Runner(Struct, omit_defaults=True):
     up_at: float = 0.0
     runner_id: int = 0
     unregistered: bool = False  # known to have no registration
+    registration_unheard_at: float = 0.0  # its call was cut off, and may still land
     outlived_by_registration: bool = False
     job: Job | None = None
     job_heard: bool = False  # in a message of this epoch, and not only read from its status

@@ -5,7 +5,7 @@ from specs.machines.common import cause, credentials_given_up
 from specs.machines.scaling import can_build_runners
 from specs.phases import M, RunnerPhase
 from specs.pods import UNSCHEDULABLE
-from specs.queries import bounds, settings_of
+from specs.queries import bounds, landed_by, settings_of
 from specs.tally import Tag, is_current, is_wanted
 from specs.views import RunnerView
 
@@ -202,6 +202,10 @@ def message_grace(v: RunnerView) -> float:
 def teardown_grace(v: RunnerView) -> float | None:
     given_up = credentials_given_up(v)
     return None if given_up is None else max(given_up, v.since + v.deadlines.teardown_grace)
+
+
+def second_look(v: RunnerView) -> float:
+    return landed_by(v.state, v.runner)
 
 
 def deregister_timeout(v: RunnerView) -> float:

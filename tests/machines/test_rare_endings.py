@@ -132,3 +132,17 @@ def test_a_set_that_may_have_no_runner_does_not_stay_in_its_back_off(world, prob
     ci.edit(spec={"minRunners": 0, "maxRunners": 0})
 
     ci.until_ready(within=3)
+
+
+def test_a_registration_that_lands_after_it_was_looked_for_is_still_removed(world):
+    ci = world.serve()
+    world.fail(c.RegisterRunner, Cause.UNKNOWN_OUTCOME, times=1)
+    jobs = ci.queue()
+    world.until(lambda: world.commands(c.DeregisterRunner))
+    late = world.commands(c.DeregisterRunner)[0].name
+    world.run(1)
+
+    ci.scope.register_runner(ci.at_github.id, late)
+
+    world.until_done(jobs)
+    world.until(lambda: not ci.registrations and not ci.runners, within=20)

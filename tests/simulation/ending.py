@@ -28,6 +28,9 @@ def true_reasons(world, scale_set):
         reasons.add("CredentialsRejected" if token else "CredentialsMissing")
     if image in BAD_IMAGES:
         reasons.add(BAD_IMAGES[image][1])
+    # Only a probe or a new template takes a refusal back, and no probe fits under a maximum of 0.
+    if scale_set.spec.get("maxRunners") == 0 and scale_set.ready.reason == "RunnerOutdated":
+        reasons.add("RunnerOutdated")
     if namesakes(scale_set):
         reasons.add("InvalidSpec")
     return reasons

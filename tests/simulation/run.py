@@ -121,6 +121,8 @@ class Run:
                 user.set.uninstall()
         self._await(NOT_LIVE, self._unexplained)
         self._await(LEAK, lambda: ending.leaks(world, self._may_remain))
+        # The service fails a dead runner's job minutes later, which changes the demand.
+        self._await(NOT_LIVE, self._jobs_of_dead_runners)
         world.run(SETTLING_S)
         world.clear_records()
         world.run(QUIET_S)
@@ -145,6 +147,10 @@ class Run:
             ):
                 user.set.queue(1, 1.0, runs_on=found.name)
         self._await(NOT_LIVE, unexplained)
+
+    def _jobs_of_dead_runners(self):
+        registered = (each for user in self._users if user.set.exists for each in user.set.registrations)
+        return (f"{each.name} still has a job" for each in registered if each.busy)
 
     def _unexplained(self):
         return (problem for user in self._users for problem in ending.unexplained(self.world, user.set))
@@ -185,7 +191,9 @@ class Run:
             isinstance(each, ScaleSetFound) and (each.id, each.name) == (found.id, found.name)
             for each in results
         )
-        return heard or found in self._recorded
+        # Ids count from 1 at each URL, so what was heard may be a namesake's at the other.
+        twin = any(each and each is not found and each.id == found.id for each in self._recorded)
+        return (heard and not twin) or found in self._recorded
 
     def _notice_record(self, change):
         if change.kind == Kind.SET:
