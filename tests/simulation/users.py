@@ -18,6 +18,9 @@ BAD_IMAGES = {
     "runner:absent": (fates.ImagePullError(), "PodsNotStarting"),
 }
 _CONTROLS = (
+    # The virtual clock starts at 08:00 UTC, so these windows open and close during a storm.
+    (names.SCHEDULE, "daily 08:00-08:01 UTC min=2"),
+    (names.SCHEDULE, "daily 08:01-08:02 UTC max=0"),
     *((names.PAUSED, "true"), (names.RETRY, "now"), (names.DRAIN_PROTECTION, "false")),
     *((names.OURS + "max-idle-age", "5s"), (names.OURS + "canary-interval", "5s")),
 )

@@ -13,6 +13,7 @@ from specs.pods import last_words
 from workers.actions import ActionsClient, Runner
 from workers.execute.task import ClaimLost, Task
 
+LAST_REMOVAL_ATTEMPTS = 3
 LOG_TAIL_LINES = 15
 LOG_TAIL_BYTES = 16_000
 
@@ -47,8 +48,10 @@ def register(task: Task, command: c.RegisterRunner) -> None:
         task.fence()
     except ClaimLost:
         # Whoever took over may have looked for this registration before it existed.
-        with suppress(CallFailed):
-            client.remove_runner(config.runner.id)
+        for _ in range(LAST_REMOVAL_ATTEMPTS):
+            with suppress(CallFailed):
+                client.remove_runner(config.runner.id)
+                break
         raise
     task.cluster.create("Secret", runner.namespace, {"metadata": about, "stringData": values})
 
