@@ -44,7 +44,7 @@ def controller_account() -> list[Object]:
 def further_rights(namespace: str | None = None) -> list[Object]:
     """The optional rights that ARC's chart does not give: in one namespace, or else in all."""
     rules = [
-        ("", "events", "create patch"),
+        ("", "events", "create list patch"),
         ("events.k8s.io", "events", "create patch"),
         ("", "pods/log", "get"),
         ("", "pods", "patch"),

@@ -35,8 +35,24 @@ class InitFails(Fate):
 
 
 @dataclass(frozen=True)
+class SidecarCrashes(Fate):
+    """The first native sidecar keeps crashing, so the runner never starts. A pod that has none is spared."""
+
+    exit_code: int = 1
+    message: str = "failed to start daemon: error initializing graphdriver: operation not permitted"
+
+
+@dataclass(frozen=True)
+class SetUpFails(Fate):
+    """A volume or the pod's network cannot be set up, which only a Warning Event says."""
+
+    reason: str = "FailedMount"
+    message: str = 'MountVolume.SetUp failed for volume "config" : configmap "absent" not found'
+
+
+@dataclass(frozen=True)
 class Crash(Fate):
-    """The runner starts, prints `message` and exits, without ever taking a job."""
+    """The runner prints `message` and exits without a job. With `after_s` 0, it is never seen running."""
 
     exit_code: int = 1
     message: str = "Must not run interactively with sudo\nExiting runner..."

@@ -15,8 +15,8 @@ from sandbox.errors import SandboxError
 from sandbox.github.simulator import GitHub
 from sandbox.kubelet.fates import Fate, Rule, Rules
 from sandbox.kubelet.logs import LogServer
-from sandbox.kubelet.pod import FINAL_PHASES, NODE_NAME, Pod
-from sandbox.kubelet.status import Exit
+from sandbox.kubelet.pod import NODE_NAME, Pod
+from sandbox.kubelet.status import FINAL_PHASES, NODE_LOST, PREEMPTED, Exit
 from sandbox.kubelet.work import SyncPool
 from sandbox.processes import LOOPBACK
 
@@ -94,13 +94,30 @@ class Kubelet:
     def oom_kill(self, namespace: str, name: str) -> None:
         self._pod(namespace, name).force_exit(Exit(137, "OOMKilled"))
 
+    def kill_listener(self, namespace: str, name: str, reason: str | None = None) -> None:
+        """The runner's own process dies, and `run.sh` exits 0. The reason may be "OOMKilled"."""
+        self._pod(namespace, name).force_exit(Exit(0, reason))
+
     def evict(
-        self, namespace: str, name: str, message: str = "The node was low on resource: memory."
+        self,
+        namespace: str,
+        name: str,
+        message: str = "The node was low on resource: memory.",
+        exit_code: int = 137,
     ) -> None:
-        self._pod(namespace, name).force_exit(Exit(137, "ContainerStatusUnknown", "Evicted", message))
+        self._pod(namespace, name).force_exit(Exit(exit_code, None, "Evicted", message))
+
+    def preempt(self, namespace: str, name: str) -> None:
+        self._pod(namespace, name).disrupt(*PREEMPTED)
+        self._cluster.delete("Pod", namespace, name)
+
+    def lose_node(self, namespace: str, name: str) -> None:
+        """The machine is lost, and the taint manager deletes the pod."""
+        self._pod(namespace, name).disrupt(*NODE_LOST)
+        self.vanish(namespace, name)
 
     def vanish(self, namespace: str, name: str) -> None:
-        """The machine is lost, and the pod is removed with no last status."""
+        """The pod is removed by force, with no last status."""
         pod = self._pod(namespace, name)
         pod.process.kill(pod_deleted=False)
         pod.gone = True

@@ -8,21 +8,25 @@ from sandbox.cluster import MERGE_PATCH, Cluster, Object
 from sandbox.github.simulator import GitHub
 from sandbox.kubelet import status
 from sandbox.kubelet.fates import (
+    Crash,
     F,
     ImagePullError,
     InitFails,
     Rules,
+    SetUpFails,
+    SidecarCrashes,
     SlowStart,
     StuckTerminating,
     Unschedulable,
 )
 from sandbox.kubelet.process import RunnerProcess
-from sandbox.kubelet.status import RUNNER, Exit, StatusWriter
+from sandbox.kubelet.status import FINAL_PHASES, RUNNER, Exit, StatusWriter
 
 NODE_NAME = "sandbox-node"
-FINAL_PHASES = ("Succeeded", "Failed")
 _SECRET_RETRY_S = 1.0
+_FINAL_PHASE_LAG_S = 1.0
 _SIGTERM = Exit(143)
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class _MissingSecretError(Exception):
@@ -62,7 +66,8 @@ class Pod:
         self._removed = False
         self._forced_exit: Exit | None = None
         self._last_step: str | None = None
-        self._last_status: Object | None = None
+        self._over_at: float | None = None
+        self._object = obj
         self._init_output: dict[str, str] = {}
 
     def output(self, container: str) -> str:
@@ -70,13 +75,14 @@ class Pod:
 
     def observe(self, obj: Object, *, gone: bool = False) -> None:
         """Take in what the watch saw. The runner dies here, since a backlog of writes must not spare it."""
+        if self._is_gated and not obj.get("spec", {}).get("schedulingGates"):
+            self._sync_after(0)
+        self._object = self._object if gone else obj
         self._bound |= bool(obj.get("spec", {}).get("nodeName"))
         self._finished |= obj.get("status", {}).get("phase") in FINAL_PHASES
         self.gone |= gone
         if not self.terminating and (gone or "deletionTimestamp" in obj["metadata"]):
-            conditions = obj.get("status", {}).get("conditions", ())
-            drained = any(condition["type"] == "DisruptionTarget" for condition in conditions)
-            self.process.kill(pod_deleted=not drained)
+            self.process.kill(pod_deleted=not status.disruptions_of(obj))
             self.terminating = True
             self._sync_after(0)
 
@@ -84,6 +90,11 @@ class Pod:
         self.process.kill(pod_deleted=False)
         self._forced_exit = end
         self._sync_after(0)
+
+    def disrupt(self, reason: str, message: str) -> None:
+        """What the scheduler or the taint manager writes before it deletes the pod."""
+        patch = {"status": {"conditions": [status.disruption(reason, message)]}}
+        self._cluster.send("PATCH", f"{self._path}/status", patch, content_type=_STRATEGIC_PATCH)
 
     def sync(self) -> None:
         if self.gone:
@@ -93,16 +104,26 @@ class Pod:
         elif self._finished:
             return
         elif self._forced_exit and self._forced_exit.pod_reason:
-            self._report("killed", self._writer.killed(self._last_status, self._forced_exit))
+            self._warn(self._forced_exit.pod_reason, self._forced_exit.pod_message or "")
+            self._report("evicted", self._writer.evicted(self._forced_exit))
+        elif self._over_at is not None:
+            if (left_s := self._over_at + _FINAL_PHASE_LAG_S - time.monotonic()) > 0:
+                self._sync_after(left_s)
+            else:
+                self._report("stopped", self._writer.stopped(Exit(0)))
         elif not self._started:
             if self._bind():
                 self._start()
         elif end := self.process.exit or self._forced_exit:
             self._report("exited", self._writer.exited(self._main, end, self.process.output))
 
+    @property
+    def _is_gated(self) -> bool:
+        return bool(self._object["spec"].get("schedulingGates"))
+
     def _bind(self) -> bool:
-        if self._bound:
-            return True
+        if self._bound or self._is_gated:
+            return self._bound
         if fate := self._fate(Unschedulable):
             self._patch(f"unschedulable: {fate.message}", status.unschedulable(fate.message))
             return False
@@ -114,10 +135,11 @@ class Pod:
     def _start(self) -> None:
         slow = self._fate(SlowStart)
         if slow and (remaining_s := self._seen_at + slow.seconds - time.monotonic()) > 0:
-            self._wait(
-                (self._init or [self._main])[0], "PodInitializing" if self._init else "ContainerCreating"
-            )
+            self._report("creating", self._writer.creating())
             self._sync_after(remaining_s)
+        elif set_up := self._fate(SetUpFails):
+            self._warn(set_up.reason, set_up.message)
+            self._report("creating", self._writer.creating())
         elif pull := self._fate(ImagePullError):
             image = self._main.get("image")
             first_user = next(each for each in (*self._init, self._main) if each.get("image") == image)
@@ -126,12 +148,12 @@ class Pod:
             self._run()
 
     def _fail_init(self) -> bool:
-        container = next((each for each in self._init if not status.is_sidecar(each)), None)
-        if container is None or (fate := self._fate(InitFails)) is None:
-            return False
-        output = self._init_output[container["name"]] = fate.message + "\n"
-        self._report("init failed", self._writer.init_failed(container, fate.exit_code, output))
-        return True
+        for container in self._init:
+            if fate := self._fate(SidecarCrashes) if status.is_sidecar(container) else self._fate(InitFails):
+                output = self._init_output[container["name"]] = fate.message + "\n"
+                self._report("init ended", self._writer.init_ended(container, fate.exit_code, output))
+                return True
+        return False
 
     def _run(self) -> None:
         try:
@@ -140,7 +162,8 @@ class Pod:
             self._wait(self._main, "CreateContainerConfigError", str(missing))
             self._sync_after(_SECRET_RETRY_S)
             return
-        self._report("running", self._writer.running())
+        if not (crash := self._fate(Crash)) or crash.after_s:
+            self._report("running", self._writer.running())
         self._started = True
         if environment is not None:
             self.process.start(environment)
@@ -175,19 +198,24 @@ class Pod:
         if not self._finished:
             # A runner that had exited before the deletion keeps its own exit code.
             if self._started and (end := self.process.exit or self._forced_exit):
-                self._report("exited", self._writer.exited(self._main, end, self.process.output))
-            if not self._finished:
-                self._report("killed", self._writer.killed(self._last_status, _SIGTERM))
+                self._writer.exited(self._main, end, self.process.output)
+            self._report("stopped", self._writer.stopped(_SIGTERM))
         self._cluster.delete("Pod", self.namespace, self.name, grace_s=0, uid=self.uid)
         self._removed = True
 
-    def _wait(self, container: Object, reason: str, message: str | None = None) -> None:
+    def _wait(self, container: Object, reason: str, message: str) -> None:
         self._report(f"{reason}: {message}", self._writer.waiting(container["name"], reason, message))
 
     def _report(self, step: str, new_status: Object) -> None:
+        new_status["conditions"] += status.disruptions_of(self._object)
         self._patch(step, new_status)
-        self._last_status = new_status
         self._finished |= new_status["phase"] in FINAL_PHASES
+        if self._writer.is_over and self._over_at is None:
+            self._over_at = time.monotonic()
+            self._sync_after(_FINAL_PHASE_LAG_S)
+
+    def _warn(self, reason: str, message: str) -> None:
+        self._cluster.apply([status.warning(self._object, reason, message)])
 
     def _patch(self, step: str, new_status: Object) -> None:
         if step != self._last_step:

@@ -210,7 +210,7 @@ def test_accidents_are_no_violations(box, site, accident, sign):
     site.start_job()
     getattr(box.kubelet, accident)(site.name, "runner")
     if sign:
-        assert site.status_with(sign)["phase"] == "Failed"
+        eventually(lambda: site.status_with(sign)["phase"] == "Failed")
         box.cluster.delete("Pod", site.name, "runner")
     eventually(lambda: site.pod() is None)
     assert (site.runner.busy, site.runner.online, site.violations()) == (True, False, [])

@@ -25,7 +25,9 @@ World
     issue_token(), revoke(token), forget_tokens(), vault      `vault` maps an entry's name to its JSON
     lose_log(), crash_worker(), crash_listener()              `worker` and `listener` also stop() and start()
     watcher.pause(*kinds), resume(), drop(), repeat(kind), relist(), restart()
-    kubelet.set_fate(fate, namespace, image, times), clear_fates(), oom_kill(pod), evict(pod), vanish(pod)
+    kubelet.set_fate(fate, namespace, image, times), clear_fates()
+    kubelet.oom_kill(pod), kill_listener(pod), evict(pod), preempt(pod), drain(pod), lose_node(pod)
+    kubelet.vanish(pod)
     cluster        an administrator's `Cluster`, plus apply(), peek(), scan(), delete_namespace(), pod_quota
     github         the sandbox's `Core`; `settings` are the service's, `controller_settings` the fold's
     delays_s       how long each hop takes

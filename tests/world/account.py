@@ -51,7 +51,7 @@ class Account:
 
     def pod_log(self, ns, name, container, tail_lines, limit_bytes):
         def read():
-            return self._world.kubelet.output_of(self._cluster.get("Pod", ns, name))
+            return self._world.kubelet.output_of(self._cluster.get("Pod", ns, name), container)
 
         return self._request("get", "Pod", ns, name, read, "log")
 

@@ -19,6 +19,7 @@ FINAL_PHASES = ("Succeeded", "Failed")
 _SCHEMAS = {
     crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] for crd in crds()
 }
+_GATED = {"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}
 _SERVER_FIELDS = ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
@@ -86,7 +87,8 @@ class MemoryCluster:
             obj.pop("status", None)
             about["generation"] = 1
         elif kind == "Pod":
-            obj["status"] = {"phase": "Pending"}
+            gated = {"conditions": [_GATED]} if obj["spec"].get("schedulingGates") else {}
+            obj["status"] = {"phase": "Pending", **gated}
         self._store(kind, None, _normalized(kind, obj, None))
         for owner in about.get("ownerReferences", ()):
             if owner["uid"] not in self._existing_uids:
@@ -217,6 +219,9 @@ class MemoryCluster:
                 if owners and not owners & self._existing_uids:
                     with self.acting_as(actor):
                         self.delete(kind, *place)
+                elif owners - self._existing_uids:
+                    left = [each for each in about["ownerReferences"] if each["uid"] in self._existing_uids]
+                    self.patch(kind, *place, {"metadata": {"ownerReferences": left}})
 
         if not self._existing_uids.isdisjoint(dependents):
             self._collect_later(collect)

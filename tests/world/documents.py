@@ -50,7 +50,8 @@ def selects(obj, labels="", fields=""):
     about = obj["metadata"]
     if labels and not _all_hold(labels, about.get("labels") or {}):
         return False
-    return not fields or _all_hold(fields, {f"metadata.{key}": about[key] for key in ("name", "namespace")})
+    parts = ((part, obj.get(part, {})) for part in ("metadata", "involvedObject"))
+    return not fields or _all_hold(fields, {f"{part}.{key}": of[key] for part, of in parts for key in of})
 
 
 def _all_hold(selector, values):

@@ -16,6 +16,7 @@ class Kubelet:
     def __init__(self, world):
         self.rules = fates.Rules()
         self.pods = {}  # by UID
+        self.next_pod = Pod  # what the next one is played by
         self._world = world
         world.cluster.observers.append(self._observe)
 
@@ -32,17 +33,35 @@ class Kubelet:
     def oom_kill(self, pod):
         self.pod_of(pod).end(Exit(137, "OOMKilled"))
 
-    def evict(self, pod):
-        self.pod_of(pod).end(Exit(137, None, "Evicted", "The node was low on resource: memory."))
+    def kill_listener(self, pod, reason=None):
+        self.pod_of(pod).end(Exit(0, reason))
+
+    def evict(self, pod, exit_code=137):
+        self.pod_of(pod).end(Exit(exit_code, None, "Evicted", "The node was low on resource: memory."))
+
+    def preempt(self, pod):
+        self._remove(pod, status.PREEMPTED)
+
+    def drain(self, pod):
+        self._remove(pod, status.DRAINED)
+
+    def lose_node(self, pod):
+        self._remove(pod, status.NODE_LOST, grace_s=0)
 
     def vanish(self, pod):
-        """Its node is lost, and the object goes without a last status."""
-        about = pod["metadata"]
-        with self._world.cluster.acting_as(NODE):
-            self._world.cluster.delete("Pod", about["namespace"], about["name"], grace_s=0)
+        self._remove(pod, grace_s=0)
 
-    def output_of(self, pod):
-        return self.pod_of(pod).output
+    def _remove(self, pod, why=None, grace_s=None):
+        cluster, pod = self._world.cluster, self.pod_of(pod).object
+        with cluster.acting_as(NODE):
+            if why:
+                conditions = [*pod["status"].get("conditions", ()), status.disruption(*why)]
+                cluster.report_pod(pod, {**pod["status"], "conditions": conditions})
+            cluster.delete("Pod", pod["metadata"]["namespace"], pod["metadata"]["name"], grace_s=grace_s)
+
+    def output_of(self, pod, container=RUNNER):
+        found = self.pod_of(pod)
+        return found.output if container == RUNNER else found.init_output.get(container, "")
 
     def pod_of(self, pod):
         return self.pods[pod["metadata"]["uid"]]
@@ -52,9 +71,11 @@ class Kubelet:
             return
         uid = change.new["metadata"]["uid"]
         if change.old is None:
-            self.pods[uid] = Pod(self._world, change.new)
+            self.pods[uid], self.next_pod = self.next_pod(self._world, change.new), Pod
             self._world.soon("pod start", self.pods[uid].become_due)
         pod = self.pods.pop(uid) if change.gone else self.pods[uid]
+        if pod.is_gated and not change.new["spec"].get("schedulingGates"):
+            pod.sync_soon()
         pod.object, pod.gone = change.new, change.gone
         if (change.gone or "deletionTimestamp" in change.new["metadata"]) and not pod.terminating:
             pod.terminating = True
@@ -66,9 +87,10 @@ class Pod:
     def __init__(self, world, obj):
         self.object, self.output, self.runner = obj, "", None
         self.gone = self.terminating = False
+        self.init_output = {}
         self._world = world
         spec = obj["spec"]
-        self._init = [each for each in spec.get("initContainers", ()) if not status.is_sidecar(each)]
+        self._init = spec.get("initContainers", ())
         self._main = next(
             (each for each in spec["containers"] if each["name"] == RUNNER), spec["containers"][0]
         )
@@ -81,6 +103,10 @@ class Pod:
     @property
     def is_working(self):
         return bool(self.runner and self.runner.job and self.runner.online)
+
+    @property
+    def is_gated(self):
+        return bool(self.object["spec"].get("schedulingGates"))
 
     def become_due(self):
         self._due = True
@@ -105,35 +131,41 @@ class Pod:
         finished = self.object["status"].get("phase") in FINAL_PHASES
         if self.terminating:
             if not finished:
-                self._report_end(self._exit or Exit(143))
+                if self._started and self._exit:
+                    self._writer.exited(self._main, self._exit, self.output)
+                self._report("stopped", self._writer.stopped(Exit(143)))
             about = self.object["metadata"]
             with self._world.cluster.acting_as(NODE):
                 self._world.cluster.delete("Pod", about["namespace"], about["name"], grace_s=0)
-        elif self._exit and not finished:
+        elif finished or self._writer.is_over:
+            return
+        elif self._exit:
             self._report_end(self._exit)
-        elif self._due and not self._started and not finished:
+        elif self._due and not self._started and not self.is_gated:
             self._start()
 
     def _report_end(self, how):
-        if self._started and not how.pod_reason and how is self._exit:
+        if how.pod_reason:
+            self._warn(how.pod_reason, how.pod_message)
+            self._report("evicted", self._writer.evicted(how))
+        elif self._started:
             self._report("exited", self._writer.exited(self._main, how, self.output))
         else:
-            last = self.object["status"] if "containerStatuses" in self.object["status"] else None
-            ended = self._writer.killed(last, how)
-            self._report("killed", {key: value for key, value in ended.items() if value is not None})
+            self._report("stopped", self._writer.stopped(how))
 
     def _start(self):
         slow = self._fate(fates.SlowStart)
         if not self.object["spec"].get("nodeName") and (full := self._fate(fates.Unschedulable)):
             self._report("unschedulable", {"phase": "Pending", **status.unschedulable(full.message)}, None)
         elif slow and (left_s := self._created_at + slow.seconds - self._world.now) > 0.001:
-            self._wait("ContainerCreating")
+            self._report("creating", self._writer.creating())
             self._world.after(left_s, self.sync)
+        elif set_up := self._fate(fates.SetUpFails):
+            self._warn(set_up.reason, set_up.message)
+            self._report("creating", self._writer.creating())
         elif pull := self._fate(fates.ImagePullError):
             self._wait("ImagePullBackOff", f'Back-off pulling image "{self._main["image"]}": {pull.message}')
-        elif self._init and (broken := self._fate(fates.InitFails)):
-            self._report("failed", self._writer.init_failed(self._init[0], broken.exit_code, broken.message))
-        else:
+        elif not self._fail_init():
             try:
                 environment = {each["name"]: self._value_of(each) for each in self._main.get("env", ())}
             except LookupError as missing:
@@ -141,8 +173,17 @@ class Pod:
                 self._world.after(SECRET_RETRY_S, self.sync)
                 return
             self._started = True
-            self._report("running", self._writer.running())
+            if not (crash := self._fate(fates.Crash)) or crash.after_s:
+                self._report("running", self._writer.running())
             self._run(environment)
+
+    def _fail_init(self):
+        for container in self._init:
+            if fate := self._fate(fates.SidecarCrashes if status.is_sidecar(container) else fates.InitFails):
+                self.init_output[container["name"]] = fate.message
+                self._report("init ended", self._writer.init_ended(container, fate.exit_code, fate.message))
+                return True
+        return False
 
     def _value_of(self, variable):
         source = variable.get("valueFrom", {}).get("secretKeyRef")
@@ -183,14 +224,25 @@ class Pod:
             self._exit = Exit(code)
             self.sync_soon()
 
-    def _wait(self, reason, message=None):
+    def _wait(self, reason, message):
         self._report(reason, self._writer.waiting(self._main["name"], reason, message))
 
     def _report(self, step, new_status, node=NODE_NAME):
         if step != self._last_step:
             self._last_step = step
+            new_status["conditions"] += status.disruptions_of(self.object)
             with self._world.cluster.acting_as(NODE):
                 self._world.cluster.report_pod(self.object, new_status, node)
+            if self._writer.is_over:
+                self._world.soon("pod stop", self._finish)
+
+    def _finish(self):
+        if not self.gone and not self.terminating and self.object["status"]["phase"] not in FINAL_PHASES:
+            self._report("stopped", self._writer.stopped(Exit(0)))
+
+    def _warn(self, reason, message):
+        with self._world.cluster.acting_as(NODE):
+            self._world.cluster.apply([status.warning(self.object, reason, message)])
 
     def _fate(self, kind):
         about = self.object["metadata"]

@@ -15,6 +15,7 @@ def test_a_set_serves_its_jobs_and_leaves_nothing_behind(make_world, generation)
     world.until_done(ci.queue(5))
     ci.uninstall()
     ci.until_gone()
+    world.run(world.delays_s["pod stop"])
     assert (ci.pods, ci.runners, ci.listeners, ci.jit_secrets, ci.at_github) == ([], [], [], [], None)
     assert world.cluster.scan("RoleBinding", ci.namespace) == []
 
