@@ -107,14 +107,28 @@ class MarkPod(Call, frozen=True):
 
 
 class KeepBudget(Call, frozen=True):
-    """Creates or deletes the PodDisruptionBudget over a set's busy pods."""
+    """Creates, updates or deletes the PodDisruptionBudgets over a set's busy pods and its jobs' own pods."""
 
     owner: Ref
     wanted: bool = True
+    runners_made: int | None = None  # with container hooks: grows whenever the list of runners does
+
+
+class AddAnchor(Call, frozen=True):
+    """Makes the namespace's default ServiceAccount a second owner."""
+
+    ref: Ref
 
 
 class ReadLog(Call, frozen=True):
+    """Reads a container's last output and its pod's Warning Events, as far as the rights allow."""
+
     pod: Ref
+    container: str = "runner"
+
+
+class ReadWarnings(Call, frozen=True):
+    pods: tuple[Ref, ...]
 
 
 class RemoveListenerParts(Call, frozen=True):
@@ -231,7 +245,9 @@ AnyCall = (
     | RemovePod
     | MarkPod
     | KeepBudget
+    | AddAnchor
     | ReadLog
+    | ReadWarnings
     | RemoveListenerParts
     | ReleaseChartObjects
     | CheckAccess

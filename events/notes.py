@@ -97,6 +97,10 @@ class MarkAged(Tagged, frozen=True):
     """The runner has been idle for longer than the maximum idle age."""
 
 
+class RetryMarks(Tagged, frozen=True):
+    """The right to patch pods has been granted."""
+
+
 class Forget(Tagged, frozen=True):
     """Nothing is left to do for the step's subject."""
 
@@ -107,6 +111,7 @@ Note = (
     AcceptSpec
     | ApplySchedule
     | MarkAged
+    | RetryMarks
     | Forget
     | PlanListener
     | PlanRunnerSet

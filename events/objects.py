@@ -35,6 +35,7 @@ class Template(Value, frozen=True):
     has_runner: bool = False
     work_folder: str = ""
     uses_hooks: bool = False
+    restarts: bool = False  # it asks for the runner to be restarted, which its pod never is
 
 
 class SetSpec(Value, frozen=True):
@@ -118,6 +119,7 @@ class RunnerSetObject(Object, frozen=True, kw_only=True):
     revision: int = 0
     replicas: int = 0
     patch_id: int = 0
+    anchored: bool | None = None  # has the second owner that stops a cascade; None in older logs
     runner_meta: Meta = Meta()
     meta: Meta = Meta()
     status: dict[str, Any] = {}
@@ -143,6 +145,15 @@ class Exit(Value, frozen=True):
     code: int | None = None
     reason: str = ""
     message: str = ""
+    cut: bool = False  # the kubelet kept too little of the output to show the error
+
+
+class PodWarning(Value, frozen=True):
+    """A Warning Event about a pod."""
+
+    reason: str
+    message: str = ""
+    overcome: bool = False  # the pod has made progress since
 
 
 class Obstacle(Value, frozen=True):
@@ -164,6 +175,8 @@ class PodObject(Object, frozen=True, kw_only=True):
     grace_s: int = 0  # of its deletion
     exit: Exit | None = None
     obstacle: Obstacle | None = None
+    disruption: Exit | None = None  # why the cluster is stopping it
+    sidecar_crash: Exit | None = None
     shows_job: bool = False
     unwatched: bool = False  # it lost the label by which runner pods are watched
 

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from events.base import Tagged
+from events.objects import PodWarning
 
 
 class Written(Tagged, frozen=True):
@@ -38,6 +39,13 @@ class RunnersChecked(Tagged, frozen=True):
 
 class LogRead(Tagged, frozen=True):
     tail: str
+    warnings: tuple[PodWarning, ...] = ()
 
 
-Result = Written | ScaleSetFound | RunnerRegistered | RunnerDeregistered | RunnersChecked | LogRead
+class WarningsRead(Tagged, frozen=True):
+    by_pod: dict[str, tuple[PodWarning, ...]]
+
+
+Result = (
+    Written | ScaleSetFound | RunnerRegistered | RunnerDeregistered | RunnersChecked | LogRead | WarningsRead
+)

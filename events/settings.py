@@ -34,7 +34,7 @@ class Deadlines(Value, frozen=True):
 
 DEADLINE_HELP = {
     "start_timeout": "A pod whose runner is not up by then is replaced.",
-    "stuck_pod_delay": "A pod that cannot pull its image or create a container is reported after this long.",
+    "stuck_pod_delay": "A pod whose containers cannot start is reported after this long.",
     "job_wait_limit": "Pods that are not up are reported once a job has waited this long.",
     "scale_down_delay": "Surplus idle runners are kept this long, in case another job comes.",
     "exit_grace": "A runner that is still up this long after its job completed is removed.",
@@ -63,8 +63,12 @@ class Settings(Value, frozen=True):
     version: str = ""
     delete_on_version_mismatch: bool = False
     excluded_label_prefixes: tuple[str, ...] = TRACKING_PREFIXES
-    pod_create_timeout: float = 10.0
+    pod_create_timeout: float = 10.0  # what a log means by leaving it out
     deadlines: Deadlines = Deadlines()
+
+
+# The API server allows a create 34 s, and admission webhooks may take most of that.
+DEFAULT_SETTINGS = Settings(pod_create_timeout=34.0)
 
 
 _UNIT_S = {"ms": 0.001, "s": 1.0, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}

@@ -10,8 +10,8 @@ from events.access import Access
 from events.notes import Purpose
 from events.objects import Kind, ListenerSpec, Meta, Ref, RunnerSetObject, RunnerSpec
 from specs import metadata, names
-from specs.marks import budget_spec, pod_marks
-from specs.observe import LISTENER_EXTRAS, runner_container
+from specs.marks import busy_pods_budget, job_pods_budget, pod_marks
+from specs.observe import LISTENER_EXTRAS, init_containers, runner_container
 from specs.queries import settings_of
 from specs.state import Runner, State
 from specs.wanted import WantedListener, WantedRunnerSet
@@ -98,8 +98,7 @@ def body_for(state: State, command: object) -> Body | None:
         case c.MarkPod():
             return pod_marks(state.name, command)
         case c.KeepBudget():
-            about = _set_part_metadata(state, names.budget_name(state.name), command.owner)
-            return {"metadata": about, "spec": budget_spec(command)}
+            return {"items": _budgets(state, command)}
         case c.RegisterRunner() if command.access.proxy:
             return _proxy_secret_body(state, _owner_of(state, state.runners[command.runner.name]))
     return None
@@ -147,10 +146,13 @@ def _pod_body(state: State, runner: Runner) -> Body:
     owner = _owner_of(state, runner)
     template = state.templates[owner.spec.template.digest]
     spec = copy.deepcopy(template["spec"])
-    # The default, Always, would start the runner again on its spent JIT config.
-    spec.setdefault("restartPolicy", "Never")
     container = runner_container(spec)
-    container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
+    # A restart would run the runner again on its spent JIT config.
+    spec["restartPolicy"] = "Never"
+    for key in ("restartPolicy", "restartPolicyRules"):
+        container.pop(key, None)
+    for each in (container, *init_containers(spec)):
+        each.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
     if isinstance(given_env := container.get("env") or [], list):
         container["env"] = [*given_env, *_runner_environment(state, runner, owner)]
     inherited, given = _runner_meta(state, runner, owner), template.get("metadata", {})
@@ -188,6 +190,16 @@ def _proxy_secret_body(state: State, owner: RunnerSetObject) -> Body:
     """Without its data, which only the executor may know."""
     name = names.proxy_secret_name(state.namespace, owner.name)
     return {"kind": "Secret", "metadata": _set_part_metadata(state, name, owner.ref)}
+
+
+def _budgets(state: State, command: c.KeepBudget) -> list[Body]:
+    specs = {names.budget_name(state.name): busy_pods_budget(state.name)}
+    if not command.wanted or (command.runners_made is not None and state.runners):
+        specs[names.job_budget_name(state.name)] = job_pods_budget(state.runners)
+    return [
+        {"metadata": _set_part_metadata(state, name, command.owner), "spec": spec}
+        for name, spec in specs.items()
+    ]
 
 
 def _set_part_metadata(state: State, name: str, owner: Ref) -> Body:

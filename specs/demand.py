@@ -36,7 +36,8 @@ class Load:
         unemployed = tally.count(Tag.PENDING) + tally.count(Tag.IDLE)
         capacity = self.capacity = unemployed + busy
         self.free_slots = self.maximum - tally.count(Tag.SLOT)
-        self.shortfall = min(self.target - capacity - suspects, self.free_slots)
+        held_back = suspects + tally.count(Tag.TURNED_AWAY)
+        self.shortfall = min(self.target - capacity - held_back, self.free_slots)
 
         # Scaling down ignores the offset, which can briefly count a finished job twice.
         tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum

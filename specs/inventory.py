@@ -17,6 +17,7 @@ from events.objects import (
 )
 from specs import names
 from specs.phases import M
+from specs.pods import is_gated
 from specs.state import FIRST_LAUNCH_WINDOW, Listener, Registration, Runner, RunnerSet, State
 
 TOMBSTONE_LIFETIME_S = 600.0
@@ -24,10 +25,10 @@ TOMBSTONE_LIFETIME_S = 600.0
 MACHINES_OF: dict[str, tuple[M, ...]] = {
     Kind.RUNNER: (M.RUNNER, M.VERDICT, M.MARKS, M.RUNNER_STATUS),
     Kind.LISTENER: (M.LISTENER, M.LISTENER_STATUS),
-    Kind.RUNNER_SET: (M.RUNNER_SET, M.REPLICAS, M.RUNNER_SET_STATUS),
+    Kind.RUNNER_SET: (M.RUNNER_SET, M.ANCHOR, M.REPLICAS, M.RUNNER_SET_STATUS),
     Kind.SET: (
         *(M.ADMISSION, M.SET, M.REGISTRATION, M.HEALTH, M.SCALING),
-        *(M.SCHEDULE, M.PAUSE, M.BUDGET, M.ROTATION),
+        *(M.SCHEDULE, M.PAUSE, M.BUDGET, M.MARKS_AUDIT, M.ROTATION, M.WARNINGS),
         *(M.IDLE_AUDIT, M.BUSY_AUDIT, M.SPARES, M.SCHEDULING, M.SET_STATUS),
     ),
 }
@@ -172,6 +173,8 @@ def _see_pod(state: State, pod: PodObject) -> None:
         return
     if runner.pod and runner.pod.live and not pod.live:
         state.room_freed_at = state.now
+    if is_gated(runner.pod) and not is_gated(pod):
+        runner.ungated_at, runner.blocked_since = state.now, 0.0
     runner.pod, runner.pod_gone = pod, False
     runner.up_at = runner.up_at or (state.now if pod.up else 0.0)
     runner.pod_deleted_at = runner.pod_deleted_at or (state.now if pod.deleting else 0.0)

@@ -91,15 +91,16 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
                     del demand.withdrawn[next(iter(demand.withdrawn))]
             # Before the lists are in, a message can name a runner that is yet to be seen.
             if update.runner_name and (update.runner_name in state.runners or not state.complete):
-                _job_on_runner(inventory.runner_named(state, update.runner_name), update)
+                _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)
                 demand.last_start_at = state.now if update.stage == Stage.STARTED else demand.last_start_at
                 touched.add(update.runner_name)
 
 
-def _job_on_runner(runner: Runner, update: JobUpdate) -> None:
+def _job_on_runner(runner: Runner, update: JobUpdate, now: float) -> None:
     runner.job, runner.job_heard = runner.job or update.job, True
     runner.runner_id = runner.runner_id or update.runner_id
-    runner.completed |= update.stage == Stage.COMPLETED
+    if update.stage == Stage.COMPLETED:
+        runner.completed, runner.result, runner.completed_at = True, update.result, now
 
 
 def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
@@ -131,6 +132,11 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
         for name, standing in outcome.result.standings.items():
             if name in state.runners:
                 _standing(state.runners[name], standing, state.now)
+                touched.add(name)
+    elif isinstance(outcome.result, r.WarningsRead):
+        for name, warnings in outcome.result.by_pod.items():
+            if runner := state.runners.get(name):
+                runner.warnings, runner.warnings_read_at = warnings, state.now
                 touched.add(name)
     elif isinstance(request, c.RemoveListenerParts) and not failure:
         state.listeners[subject].evicted = True
@@ -170,14 +176,15 @@ def _runner_outcome(
         case c.CreatePod() if failure and cause == Cause.QUOTA_EXCEEDED:
             state.launch_window, runner.over_quota = 1, failure.message
         case c.DeregisterRunner():
-            too_early = result == r.RunnerDeregistered(existed=False) and state.now < landed_by(state, runner)
+            too_early = result == r.RunnerDeregistered(existed=False) and state.now < landed_by(runner)
             runner.unregistered = not failure and not too_early
-            runner.held_busy |= cause == Cause.JOB_STILL_RUNNING
+            if cause == Cause.JOB_STILL_RUNNING:
+                runner.held_busy, runner.called_busy_at = True, state.now
             runner.outlived_by_registration = isinstance(result, r.RunnerDeregistered) and bool(
                 result.existed
             )
         case c.ReadLog() if isinstance(result, r.LogRead):
-            runner.log_tail = result.tail
+            runner.log_tail, runner.warnings = result.tail, result.warnings
 
 
 def _standing(runner: Runner, standing: r.Standing, now: float) -> None:

@@ -1,9 +1,10 @@
-"""What a busy pod is marked with, and the budget that selects it."""
+"""What a busy pod is marked with, and the budgets that keep drains away from jobs."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from events.commands import KeepBudget, MarkPod
+from events.commands import MarkPod
 from events.jobs import Job
 from specs import names
 
@@ -11,6 +12,8 @@ _NODE_HOLDS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
 }
+# Of no pods this is none, so an idle set's budget is met. A number could never be met, which raises alerts.
+_ALL = "100%"
 _NOT_IN_A_LABEL = re.compile(r"[^A-Za-z0-9._-]+")
 _LONGEST_LABEL_VALUE = 63
 
@@ -24,9 +27,14 @@ def pod_marks(set_name: str, command: MarkPod) -> dict[str, Any]:
     return {"metadata": {"uid": command.pod.uid, "labels": labels, "annotations": annotations}}
 
 
-def budget_spec(command: KeepBudget) -> dict[str, Any]:
-    """`maxUnavailable` works only for owners that can scale, so the minimum is one that is never reached."""
-    return {"minAvailable": names.UNBOUNDED, "selector": {"matchLabels": _busy_labels(command.owner.name)}}
+def busy_pods_budget(set_name: str) -> dict[str, Any]:
+    return {"minAvailable": _ALL, "selector": {"matchLabels": _busy_labels(set_name)}}
+
+
+def job_pods_budget(runners: Iterable[str]) -> dict[str, Any]:
+    """Container hooks label a job's pods with its runner alone. Idle runners are listed too, in advance."""
+    term = {"key": names.HOOK_LABEL, "operator": "In", "values": sorted(runners)}
+    return {"minAvailable": _ALL, "selector": {"matchExpressions": [term]}}
 
 
 def valid_label(text: str) -> str:

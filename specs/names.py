@@ -27,6 +27,7 @@ MANAGED_KEYS = OURS + "managed-keys"
 SCHEDULE = OURS + "schedule"
 PAUSED = OURS + "paused"
 RETRY = OURS + "retry"
+READY_WHEN_PAUSED = OURS + "ready-when-paused"
 DRAIN_PROTECTION = OURS + "drain-protection"
 PROBE = OURS + "probe"
 REVISION = GH + "actionable-revision"
@@ -46,6 +47,9 @@ JOB_WORKFLOW = OURS + "workflow"
 JOB_NAME = OURS + "job"
 JOB_ID = OURS + "job-id"
 JOB_RUN = OURS + "run-id"
+
+# A foreground deletion spares an object that has another owner. Every namespace has this one, and keeps it.
+ANCHOR_KIND, ANCHOR_NAME = "ServiceAccount", "default"
 
 RUNNER_CONTAINER = "runner"
 JIT_KEY = "jitToken"
@@ -88,6 +92,10 @@ def proxy_secret_name(namespace: str, runner_set: str) -> str:
 
 def budget_name(name: str) -> str:
     return f"{name}-busy-runners"
+
+
+def job_budget_name(name: str) -> str:
+    return f"{name}-job-pods"
 
 
 def generated_name(prefix: str, seed: str) -> str:

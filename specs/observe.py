@@ -71,6 +71,13 @@ def digest(body: Raw) -> str:
     return hashlib.blake2s(msgspec.json.encode(body, order="sorted"), digest_size=8).hexdigest()
 
 
+def has_anchor(raw: Raw) -> bool:
+    owners = _mappings(raw["metadata"], "ownerReferences")
+    return any(
+        (each.get("kind"), each.get("name")) == (names.ANCHOR_KIND, names.ANCHOR_NAME) for each in owners
+    )
+
+
 def _set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> SetObject:
     extras = {there: spec[here] for here, there in LISTENER_EXTRAS.items() if spec.get(here)}
     access, unreadable = _access(identity["namespace"], spec)
@@ -121,16 +128,19 @@ def _listener(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> ListenerObj
 
 def _runner_set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> RunnerSetObject:
     runner = _mapping(spec, "ephemeralRunnerSpec")
-    owner = _owner(raw, Kind.SET)
+    owner, meta = _owner(raw, Kind.SET), _meta(raw["metadata"])
+    anchored = has_anchor(raw)
     return RunnerSetObject(
         **identity,
         owner_uid=owner.get("uid", ""),
-        owner_name=owner.get("name", ""),
+        # Once the set is deleted, the garbage collector leaves the anchor as the only owner.
+        owner_name=owner.get("name") or (meta.labels.get(names.SET_NAME_LABEL, "") if anchored else ""),
+        anchored=anchored,
         revision=_number(spec.get("actionableRevision")),
         replicas=_number(spec.get("replicas")),
         patch_id=_number(spec.get("patchID")),
         runner_meta=_meta(spec.get("ephemeralRunnerMetadata")),
-        meta=_meta(raw["metadata"]),
+        meta=meta,
         status=_mapping(raw, "status"),
         spec=RunnerSpec(
             access=_access(identity["namespace"], runner)[0],
@@ -170,6 +180,10 @@ _READERS: dict[Kind, Callable[[Raw, Raw, Raw, Bodies], AnyObject]] = {
 }
 
 
+def init_containers(pod_spec: Raw) -> list[Raw]:
+    return _mappings(pod_spec, "initContainers")
+
+
 def runner_container(pod_spec: Raw) -> Raw:
     containers = _mappings(pod_spec, "containers")
     return next((each for each in containers if each.get("name") == names.RUNNER_CONTAINER), {})
@@ -184,6 +198,10 @@ def _template(holder: Raw, bodies: Bodies) -> Template:
         has_runner=bool(container),
         work_folder=str(container.get("workingDir") or ""),
         uses_hooks=_uses_hooks(container),
+        restarts=bool(container.get("restartPolicyRules"))
+        or any(
+            each.get("restartPolicy") not in (None, "", "Never") for each in (body.get("spec", {}), container)
+        ),
     )
 
 

@@ -8,13 +8,14 @@ import msgspec
 from events.access import Access
 from events.jobs import Statistics
 from events.objects import ListenerObject, RunnerSetObject
-from events.settings import MAY_BE_ZERO, Deadlines, Settings, parse_duration
+from events.settings import DEFAULT_SETTINGS, MAY_BE_ZERO, Deadlines, Settings, parse_duration
 from specs import names
 from specs.phases import M, RegistrationPhase
 from specs.schedule import parse_schedule
 from specs.state import Runner, State
 
-_DEFAULT_SETTINGS = Settings()
+LATE_REGISTRATION_S = 10.0
+
 _SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _DEADLINE_OF = {names.OURS + field.replace("_", "-"): field for field in Deadlines.__struct_fields__}
 
@@ -32,6 +33,7 @@ class Context(NamedTuple):
     deadlines: Deadlines
     protected: bool  # against node drains
     retry_at: float
+    marks_retry_at: float
 
 
 def context_of(state: State) -> Context:
@@ -48,11 +50,12 @@ def context_of(state: State) -> Context:
         deadlines_of(state)[0],
         switch(state, names.DRAIN_PROTECTION) is not False,
         state.retry_at,
+        state.marks_retry_at,
     )
 
 
 def settings_of(state: State) -> Settings:
-    return state.settings or _DEFAULT_SETTINGS
+    return state.settings or DEFAULT_SETTINGS
 
 
 def annotation(state: State, key: str) -> str:
@@ -101,7 +104,7 @@ def annotation_problems(state: State) -> str:
     problems = [deadlines_of(state)[1]]
     if fault := parse_schedule(annotation(state, names.SCHEDULE))[1]:
         problems.append(f"annotation {names.SCHEDULE}: {fault}")
-    for key in (names.PAUSED, names.DRAIN_PROTECTION):
+    for key in (names.PAUSED, names.READY_WHEN_PAUSED, names.DRAIN_PROTECTION):
         if annotation(state, key).strip() and switch(state, key) is None:
             problems.append(f"annotation {key}: {annotation(state, key)[:40]!r} is neither true nor false")
     return "; ".join(filter(None, problems))
@@ -126,6 +129,11 @@ def current_runner_set(state: State) -> RunnerSetObject | None:
         if not newest or (each.created_at, each.name) > (newest.created_at, newest.name):
             newest = each
     return newest
+
+
+def lost_its_set(runner_set: RunnerSetObject) -> bool:
+    """Its set is being deleted in the foreground, or is gone. Only the anchor keeps it."""
+    return bool(runner_set.anchored) and not runner_set.owner_uid
 
 
 def live_listeners(state: State) -> list[ListenerObject]:
@@ -201,10 +209,10 @@ def access_for(state: State, url: str) -> Access | None:
     )
 
 
-def landed_by(state: State, runner: Runner) -> float:
+def landed_by(runner: Runner) -> float:
     """When a registration whose call was cut off has taken effect, if it ever will."""
     unheard_at = runner.registration_unheard_at
-    return unheard_at + settings_of(state).pod_create_timeout if unheard_at else 0.0
+    return unheard_at + LATE_REGISTRATION_S if unheard_at else 0.0
 
 
 def statistics(state: State) -> Statistics | None:

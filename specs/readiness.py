@@ -1,6 +1,6 @@
 """The Ready condition: one ranked, pure function of the state. The first diagnosis that fits wins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from events.commands import ServiceCall
@@ -34,21 +34,34 @@ Diagnosis = tuple[Reason, str] | None
 class Readiness(NamedTuple):
     reason: Reason
     message: str
-
-    @property
-    def ok(self) -> bool:
-        return self.reason == Reason.SERVING
+    ok: bool = False
 
 
 def readiness(picture: Picture) -> Readiness:
     """The state must hold a set."""
-    found = next(filter(None, (diagnose(picture) for diagnose in _RANKED)), None)
-    return Readiness(*found) if found else Readiness(Reason.SERVING, "The scale set is listening for jobs.")
+    found = next(_diagnosed(picture), None)
+    return found or Readiness(
+        Reason.SERVING, sentences("The scale set is listening for jobs", *_remarks(picture)), ok=True
+    )
 
 
 def diagnoses(picture: Picture) -> list[Readiness]:
     """All that apply, the gravest first."""
-    return [Readiness(*found) for diagnose in _RANKED if (found := diagnose(picture))]
+    return list(_diagnosed(picture))
+
+
+def _diagnosed(p: Picture) -> Iterator[Readiness]:
+    for reason, message in filter(None, (diagnose(p) for diagnose in _RANKED)):
+        on_purpose = reason == Reason.PAUSED and q.switch(p.state, names.READY_WHEN_PAUSED) is True
+        yield Readiness(reason, message, ok=on_purpose)
+
+
+def _remarks(p: Picture) -> Iterator[str]:
+    """What is worth knowing of a set that serves."""
+    if (runner := _first(p, Tag.GATED)) and runner.pod and runner.pod.obstacle:
+        yield reasons.waits_for_gates(runner.pod.obstacle)
+    if (runner := _first(p, Tag.SIDECAR_CRASHED)) and runner.pod and runner.pod.sidecar_crash:
+        yield reasons.sidecar_crashed(runner.pod.sidecar_crash)
 
 
 def _failing_call(track: Track | None, what: str) -> Diagnosis:
@@ -164,9 +177,13 @@ def _pods(p: Picture) -> Diagnosis:
     if runner := _first(p, Tag.QUOTA):
         return Reason.PODS_REFUSED, reasons.over_quota(runner.over_quota)
     overdue = p.state.phase(M.SCHEDULING) == AuditPhase.OVERDUE
-    runner = _first(p, Tag.STUCK) or (_first(p, Tag.UNSCHEDULABLE) if overdue else None)
-    if runner and runner.pod:
-        return Reason.PODS_NOT_STARTING, reasons.pod_not_starting(runner.pod.obstacle)
+    for tag in (Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED) if overdue else (Tag.STUCK,):
+        if p.tally.count(tag):
+            # Only a few pods' Events are read at a time.
+            runners = (p.state.runners[name] for name in p.tally.members(tag))
+            runner = min(runners, key=lambda each: (not each.warnings, each.name))
+            message = reasons.pod_not_starting(present(runner.pod).obstacle, warnings=runner.warnings)
+            return Reason.PODS_NOT_STARTING, message
     return (Reason.PODS_NOT_STARTING, reasons.pod_not_starting(None, "is slow to start")) if overdue else None
 
 

@@ -1,10 +1,12 @@
 """The reasons of the Ready condition, and the words for each: the evidence, then what to do."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from events.failures import Cause, Failure
-from events.objects import Exit, Obstacle
-from specs.pods import UNSCHEDULABLE
+from events.objects import Exit, Obstacle, PodWarning
+from specs.output import one_line
+from specs.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
 
 
 class Reason(StrEnum):
@@ -30,8 +32,10 @@ class Reason(StrEnum):
 
 PODS_REMOVED = (
     "Runner pods are deleted soon after they are created, before they take a job. Look at their events for "
-    "the policy, taint or preemption that removes them; the set recovers once a probe stays."
+    "the policy or controller that removes them; the set recovers once a probe stays."
 )
+
+ADVICE_FOR_WARNINGS = "Create or correct what the Event names, in the template or on the node"
 
 _RETRIED = "It is tried again every few seconds"
 _OUTAGE = (
@@ -97,15 +101,11 @@ def over_quota(words: str) -> str:
     return sentences(f"A quota refuses more runners: {words}", advice)
 
 
-def describe_exit(ending: Exit) -> str:
-    how = ending.reason or "no reason given"
-    if ending.code is not None:
-        how = f"container {ending.container} exited with code {ending.code}"
-        how += f" ({ending.reason})" if ending.reason else ""
-    return f"{how}: {one_line(ending.message)}" if ending.message else how
-
-
-def runners_failing(image: str, ending: Exit, log_tail: str) -> str:
+def runners_failing(image: str, ending: Exit, log_tail: str, warnings: Sequence[PodWarning] = ()) -> str:
+    recovery = "single probes go on, and the set recovers once one works"
+    if ending.code is None:
+        advice = f"Look at the node, and at what the template asks of it; {recovery}"
+        return sentences(f"Runner pods fail on their node before they run: {describe_exit(ending)}", advice)
     evidence = f"Runners of image {image} end without taking a job: {describe_exit(ending)}"
     if log_tail and not ending.message:
         evidence += f". Last output: {one_line(log_tail)}"
@@ -114,21 +114,63 @@ def runners_failing(image: str, ending: Exit, log_tail: str) -> str:
         advice = (
             "Update the image if its runner version is deprecated, and check that its pods can reach GitHub"
         )
-    return sentences(evidence, f"{advice}; single probes go on, and the set recovers once one works")
+    quoted = quote_warnings([each for each in warnings if not each.overcome])
+    return sentences(evidence, quoted, f"{advice}; {recovery}")
 
 
-def pod_not_starting(obstacle: Obstacle | None, state: str = "cannot start") -> str:
-    if not obstacle:
-        return sentences(
-            f"A runner pod {state}", "Look at its events, for instance for a volume that cannot attach"
-        )
-    about = f" (image {obstacle.image})" if obstacle.image else ""
-    advice = "Correct the template; a new one is tried at once"
+def pod_not_starting(
+    obstacle: Obstacle | None, state: str = "cannot start", warnings: Sequence[PodWarning] = ()
+) -> str:
+    quoted = quote_warnings(telling(obstacle, warnings))
+    if obstacle and obstacle.reason == GATED:
+        return sentences(waits_for_gates(obstacle), advice_for(obstacle))
+    if obstacle:
+        about = f" (image {obstacle.image})" if obstacle.image else ""
+        evidence = f"A runner pod {state}{about}: {obstacle.reason}: {one_line(obstacle.message)}"
+        return sentences(evidence, quoted, advice_for(obstacle))
+    if quoted:
+        return sentences(f"A runner pod {state}", quoted, ADVICE_FOR_WARNINGS)
+    return sentences(
+        f"A runner pod {state}", "Look at its events, for instance for a volume that cannot attach"
+    )
+
+
+def advice_for(obstacle: Obstacle) -> str:
+    if obstacle.reason == GATED:
+        return "Look at the queue that holds it, such as Kueue's, where it keeps its place"
+    if obstacle.reason == SIDECAR_CRASHING:
+        return "Correct the sidecar in the template; a new one is tried at once"
+    if is_about_a_claim(obstacle):
+        return "Create the PersistentVolumeClaim, or correct its name or its StorageClass in the template"
     if obstacle.reason == UNSCHEDULABLE:
-        advice = "Add nodes, or change the template's requests, selector or tolerations"
-    elif "Image" in obstacle.reason:
-        advice = "Correct the image's name or its pull secret; a new template is tried at once"
-    return sentences(f"A runner pod {state}{about}: {obstacle.reason}: {one_line(obstacle.message)}", advice)
+        return "Add nodes, or change the template's requests, selector or tolerations"
+    if "Image" in obstacle.reason:
+        return "Correct the image's name or its pull secret; a new template is tried at once"
+    return "Correct the template; a new one is tried at once"
+
+
+def is_about_a_claim(obstacle: Obstacle) -> bool:
+    return obstacle.reason == UNSCHEDULABLE and "persistentvolumeclaim" in obstacle.message.lower()
+
+
+def waits_for_gates(obstacle: Obstacle) -> str:
+    return f"A runner pod waits for its scheduling gate to be lifted ({GATED}): {obstacle.message}"
+
+
+def sidecar_crashed(crash: Exit) -> str:
+    return f"A sidecar has crashed, and jobs that need it will fail: {describe_exit(crash)}"
+
+
+def telling(obstacle: Obstacle | None, warnings: Sequence[PodWarning]) -> list[PodWarning]:
+    """Those that add to the obstacle. Without one, only those that the pod has not got past."""
+    if obstacle:
+        return [each for each in warnings if each.message not in one_line(obstacle.message)]
+    return [each for each in warnings if not each.overcome]
+
+
+def quote_warnings(warnings: Sequence[PodWarning]) -> str:
+    quoted = "; ".join(f"{each.reason}: {each.message.rstrip('.')}" for each in warnings)
+    return quoted and f"Its Events say {quoted}"
 
 
 def runner_outdated(image: str, words: str) -> str:
@@ -137,10 +179,6 @@ def runner_outdated(image: str, words: str) -> str:
         "Update the image in the template; the set takes no jobs until then, or until a probe is accepted"
     )
     return sentences(f"{evidence}: {one_line(words)}" if words else evidence, advice)
-
-
-def one_line(text: str) -> str:
-    return " | ".join(line.strip() for line in text.splitlines() if line.strip())
 
 
 def sentences(*parts: str) -> str:

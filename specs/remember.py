@@ -67,6 +67,8 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
             state.schedule = note
         case n.MarkAged():
             state.runners[subject].aged = True
+        case n.RetryMarks():
+            state.marks_retry_at = state.now
         case n.PlanListener():
             state.listeners[note.name] = Listener(note.name, state.now)
         case n.PlanRunnerSet():

@@ -9,7 +9,15 @@ from events.commands import AnyCall, HoldSession
 from events.failures import Failure
 from events.jobs import Job, Statistics
 from events.notes import ApplySchedule, Blueprint, Purpose, RecordFailure
-from events.objects import Exit, ListenerObject, PodObject, RunnerObject, RunnerSetObject, SetObject
+from events.objects import (
+    Exit,
+    ListenerObject,
+    PodObject,
+    PodWarning,
+    RunnerObject,
+    RunnerSetObject,
+    SetObject,
+)
 from events.results import Result, ScaleSetFound, Standing
 from events.settings import Settings
 
@@ -66,6 +74,9 @@ class Runner(Struct, omit_defaults=True):
     pod_gone: bool = False
     pod_deleted_at: float = 0.0
     blocked_since: float = 0.0
+    ungated_at: float = 0.0
+    warnings: tuple[PodWarning, ...] = ()  # of its pod, as last read
+    warnings_read_at: float = 0.0
     over_quota: str = ""  # the API server's words
     up_at: float = 0.0
     runner_id: int = 0
@@ -75,6 +86,9 @@ class Runner(Struct, omit_defaults=True):
     job: Job | None = None
     job_heard: bool = False  # in a message of this epoch, and not only read from its status
     completed: bool = False
+    result: str = ""  # of its job, in GitHub's word
+    completed_at: float = 0.0
+    called_busy_at: float = 0.0  # when GitHub last refused to remove it
     held_busy: bool = False  # the service says it has a job that no message has named
     standing: Standing | None = None
     checked_at: float = 0.0
@@ -146,6 +160,7 @@ class State(Struct, omit_defaults=True):
     accepted_at: float = 0.0
     schedule: ApplySchedule = ApplySchedule()
     retry_at: float = 0.0
+    marks_retry_at: float = 0.0
     known_access: dict[str, Access] = {}  # by URL, to release a registration after the URL changed
     registration: Registration = field(default_factory=Registration)
     listeners: dict[str, Listener] = {}

@@ -6,11 +6,11 @@ from typing import Any
 from events.objects import ListenerObject, RunnerSetObject
 from events.scrub import scrub
 from specs.names import UNBOUNDED
-from specs.phases import ControlPhase, M, SetPhase
+from specs.phases import ControlPhase, M, SetPhase, VerdictPhase
 from specs.phases import RunnerPhase as R
+from specs.pods import describe_exit
 from specs.queries import bounds, is_outdated
 from specs.readiness import readiness
-from specs.reasons import describe_exit
 from specs.schedule import parse_schedule
 from specs.state import Runner, State
 from specs.tally import Tag
@@ -19,7 +19,7 @@ from specs.views import Picture, present
 Status = dict[str, Any]
 
 _SHOWN_AS: dict[str, str] = {
-    **dict.fromkeys((R.WAITING_FOR_QUOTA, R.STARTING, R.UNSCHEDULABLE, R.STUCK), "Pending"),
+    **dict.fromkeys((R.WAITING_FOR_QUOTA, R.STARTING, R.GATED, R.UNSCHEDULABLE, R.STUCK), "Pending"),
     **dict.fromkeys((R.IDLE, R.BUSY), "Running"),
 }
 
@@ -32,7 +32,8 @@ def of_runner(state: State, runner: Runner) -> Status | None:
     pod, job, ending = runner.pod, runner.job, runner.ending
     status: Status = {"runnerId": runner.runner_id, "runnerName": runner.name if runner.runner_id else ""}
     if track.phase == R.DEREGISTERING and track.failure:
-        status["phase"] = "Succeeded" if ending and ending.code == 0 else "Failed"
+        lost = state.phase(M.VERDICT, runner.name) == VerdictPhase.JOB_LOST
+        status["phase"] = "Succeeded" if ending and ending.code == 0 and not lost else "Failed"
         status |= {"reason": ending.reason, "message": describe_exit(ending)} if ending else {}
     elif track.phase in _SHOWN_AS:
         status |= {"phase": _SHOWN_AS[track.phase], "ready": pod is not None and pod.ready}

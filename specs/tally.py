@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from events.failures import CREDENTIAL_CAUSES
+from events.failures import CREDENTIAL_CAUSES, Cause
 from events.notes import Purpose
 from specs.phases import M
 from specs.phases import RunnerPhase as R
@@ -25,22 +25,27 @@ class Tag(int, Enum):
     STALE = auto()  # of an earlier revision, and could still take a job
     OFFSET = auto()  # finished, but the statistics may still count its job
     SUSPECT = auto()  # exited 0, and may or may not have worked
+    TURNED_AWAY = auto()  # stopped by its node before it was up, and not replaced for a moment
     AGED = auto()
     PROBE = auto()
     QUOTA = auto()
     STUCK = auto()
     UNSCHEDULABLE = auto()
+    GATED = auto()
+    SIDECAR_CRASHED = auto()  # beside a runner that is up
+    UNMARKED = auto()  # busy, and we lacked the right to mark its pod
     STRUGGLING = auto()  # its last call failed
     RETIRING_IN_VAIN = auto()  # holds its place, since GitHub does not answer for it
     LOCKED_OUT = auto()  # cannot be deregistered for want of credentials
 
 
-LAUNCH_PHASES = frozenset({R.CREATING, R.REGISTERING, R.CREATING_POD, R.WAITING_FOR_QUOTA})
-_START_PHASES = frozenset({R.STARTING, R.UNSCHEDULABLE, R.STUCK})
+LAUNCH_PHASES = frozenset({R.CREATING, R.REGISTERING, R.CREATING_POD, R.WAITING_FOR_QUOTA, R.CONTENDED})
+_START_PHASES = frozenset({R.STARTING, R.GATED, R.UNSCHEDULABLE, R.STUCK})
 _TAG_OF_PHASE: dict[str, Tag] = {
     R.WAITING_FOR_QUOTA: Tag.QUOTA,
     R.STUCK: Tag.STUCK,
     R.UNSCHEDULABLE: Tag.UNSCHEDULABLE,
+    R.GATED: Tag.GATED,
     R.BUSY: Tag.WORKING,
 }
 _PER_OWNER = frozenset({Tag.PRESENT, Tag.PENDING, Tag.RUNNING, Tag.FAILED, Tag.STALE})
@@ -112,6 +117,12 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         Tag.STALE: phase == R.RETIRING and not is_current(runner, context),
         Tag.OFFSET: bool(ours and runner.job and not (busy or runner.completed or verdict == V.SETTLED)),
         Tag.SUSPECT: verdict == V.SUSPECT and is_current(runner, context),
+        Tag.TURNED_AWAY: verdict == V.TURNED_AWAY,
+        Tag.SIDECAR_CRASHED: live
+        and runner.pod is not None
+        and runner.pod.up
+        and bool(runner.pod.sidecar_crash),
+        Tag.UNMARKED: phase == R.BUSY and live and _mark_was_refused(state, runner),
         Tag.PROBE: runner.purpose != Purpose.DEMAND
         and is_current(runner, context)
         and (verdict == V.SUSPECT or (verdict == V.OPEN and (live or launching))),
@@ -124,3 +135,8 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
     if phase in _TAG_OF_PHASE:
         tags.add(_TAG_OF_PHASE[phase])
     return tags
+
+
+def _mark_was_refused(state: State, runner: Runner) -> bool:
+    track = state.track(M.MARKS, runner.name)
+    return bool(track and track.failure and track.failure.cause == Cause.FORBIDDEN)

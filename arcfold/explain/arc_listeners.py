@@ -10,7 +10,8 @@ from arcfold.explain.words import kubectl, span
 from arcfold.replay.words import some
 from events.objects import ListenerObject
 from specs import names
-from specs.reasons import Reason, one_line
+from specs.output import one_line
+from specs.reasons import Reason
 
 YOUNG_POD_S = 60.0
 REMOVAL_S = 120.0

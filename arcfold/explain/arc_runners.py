@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from arcfold.explain.findings import Finding, note
-from arcfold.explain.pods import blocked_pods, describe_trouble, slow_pods
+from arcfold.explain.pods import blocked_pods, crashed_sidecars, describe_trouble, slow_pods
 from arcfold.explain.scene import Doing, Part, Runner, Scene, Source
 from arcfold.explain.words import earliest, grouped, kubectl
 from arcfold.replay.words import counted, some
@@ -24,6 +24,7 @@ def runner_findings(scene: Scene) -> Iterator[Finding]:
     for diagnose in (_without_work, _never_launched, _not_removed, _counters):
         yield from diagnose(scene)
     yield from blocked_pods(scene, "ARC sets no deadline for this, and counts these runners as capacity.")
+    yield from crashed_sidecars(scene)
     yield from slow_pods(scene)
     yield from _unserved(scene)
 

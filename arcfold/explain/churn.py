@@ -10,8 +10,8 @@ from arcfold.explain.words import grouped, span
 from arcfold.replay.words import counted
 from events.facts import Entry, Observed
 from events.objects import PodObject, RunnerObject, SetObject
+from specs.pods import describe_exit
 from specs.queries import current_runner_set
-from specs.reasons import describe_exit
 from specs.state import State
 
 FRUITLESS_EXITS_TO_REPORT = 3
@@ -32,7 +32,7 @@ class Churn:
         if isinstance(seen, PodObject) and seen.name in state.listeners:
             if seen.exit:
                 self.crashed_listeners[seen.name] = Seen(seen, changed_at=entry.at)
-        elif isinstance(seen, PodObject) and seen.exit and not seen.deleting:
+        elif isinstance(seen, PodObject) and seen.exit and not seen.deleting and not seen.disruption:
             is_news = known and known.pod and not known.pod.exit
             if is_news and known and not known.job and not _is_scaling_down(state, seen.name):
                 self._exits.append((seen.name, describe_exit(seen.exit)))

@@ -6,9 +6,10 @@ from typing import Any
 
 from arcfold.explain.documents import UnreadableDump, parse
 from arcfold.explain.grouping import group
-from arcfold.explain.objects import Item, MalformedObject, Raw, read_item, read_warning
+from arcfold.explain.objects import Item, MalformedObject, Raw, pod_of_event, read_item, read_warning
 from arcfold.explain.scene import Part, Scene, Source
 from events.objects import Kind
+from specs.pods import warnings_among
 
 TAKE_A_DUMP = (
     "kubectl get autoscalingrunnersets,autoscalinglisteners,ephemeralrunnersets,ephemeralrunners,pods "
@@ -38,17 +39,22 @@ def read_dump(text: str) -> tuple[list[Scene], list[str]]:
     for item in items:
         namespaces[item.seen.object.kind].add(item.seen.object.namespace)
     secrets: defaultdict[str, set[str]] = defaultdict(set)
+    pod_events: defaultdict[tuple[str, str], list[Raw]] = defaultdict(list)
     by_key = {scene.key: scene for scene in scenes}
     for _, raw in objects:
         if raw["kind"] == "Secret":
             secrets[_metadata(raw, "namespace")].add(_metadata(raw, "name"))
         elif raw["kind"] == "Event" and (warning := read_warning(raw)) and warning[0] in by_key:
             by_key[warning[0]].events.append(warning[1])
+        elif raw["kind"] == "Event" and (pod := pod_of_event(raw)):
+            pod_events[pod].append(raw)
     has_runner_pods = any(each.pod for scene in scenes for each in scene.runners.values())
     # One List is one request, so its pods were asked for in every namespace that it spans.
     lists_with_pods = {line for line, raw in objects if raw["kind"] == Kind.POD}
     asked = {_metadata(raw, "namespace") for line, raw in objects if line in lists_with_pods}
     for scene in scenes:
+        for runner in scene.runners.values():
+            runner.warnings = warnings_among(pod_events.get((scene.namespace, runner.name), ()))
         scene.secrets = frozenset(secrets[scene.namespace] | secrets[""])
         scene.shown = frozenset(_shown(scene, namespaces, has_runner_pods or scene.namespace in asked))
     return scenes, warnings

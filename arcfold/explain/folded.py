@@ -40,7 +40,7 @@ def scene_of(state: State, now: float, deleted_at: dict[str, float]) -> Scene:
         if (other := runner_set.object) and not runner_set.vanished:
             scene.runner_sets.append(Seen(other, other.created_at, deleted_at.get(other.uid, 0.0)))
     for name, each in state.runners.items():
-        runner = Runner(name)
+        runner = Runner(name, warnings=each.warnings)
         if each.object and not each.object_gone:
             created_at = each.object.created_at or each.first_seen
             runner.record = Seen(each.object, created_at, deleted_at.get(each.object.uid, 0.0))
@@ -66,7 +66,9 @@ def all_unready(fold: Fold, since: dict[str, float]) -> list[Ready]:
         found[1:] = [each for each in found[1:] if each.reason != Reason.RECONCILING]
     else:
         del found[1:]
-    return [Ready(False, each.reason, each.message, since.get(each.reason, 0.0)) for each in found]
+    return [
+        Ready(False, each.reason, each.message, since.get(each.reason, 0.0)) for each in found if not each.ok
+    ]
 
 
 def demand_summary(picture: Picture) -> str:

@@ -36,20 +36,27 @@ def answer_from_cluster(reader: Reader, logs: Logs, target: Target) -> Answer:
     for key in logs.keys:
         if target.fits(*key.split("/", 1)) and (history := logs.read(key, History)):
             return Answer([report_on(history.scene(time.time()), history)])
+    reader.add_pod_warnings([_only(target.name, each) for each in scenes if target.name in each.runners])
     if stories := _stories(scenes, logs, target):
         return Answer(stories=stories)
     gone = "" if logs.keys else " (one that is gone can be found only with REDIS_URL)"
     raise not_found(f"there is no scale set, runner, pod or job {target}{gone}", scenes)
 
 
+def _only(runner: str, scene: Scene) -> Scene:
+    return msgspec.structs.replace(scene, runners={runner: scene.runners[runner]})
+
+
 def _of_all(reader: Reader, scenes: list[Scene], target: Target) -> list[SetReport]:
     reader.check_secrets(scenes)
+    reader.add_pod_warnings(scenes)
     first = {scene.key: report_on(scene) for scene in scenes}
     if not any(map(_is_doubtful, first.values())):
         return list(first.values())
     time.sleep(SECOND_LOOK_S)
     scenes = reader.scenes(target.namespace)
     reader.check_secrets(scenes)
+    reader.add_pod_warnings(scenes)
     return [_confirmed(first.get(scene.key), report_on(scene)) for scene in scenes]
 
 
@@ -82,6 +89,7 @@ def _of_one(reader: Reader, logs: Logs, scene: Scene) -> SetReport:
 
 def _look_closer(reader: Reader, scene: Scene) -> None:
     reader.check_secrets([scene])
+    reader.add_pod_warnings([scene])
     if scene.run_by_arcfold:
         reader.add_events(scene)
     for name, pod in scene.listener_pods.items():

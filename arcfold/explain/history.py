@@ -18,7 +18,8 @@ from events.jobs import Job
 from events.notes import DismissRunners
 from events.objects import PodObject, SetObject
 from specs.phases import M, RunnerPhase
-from specs.reasons import Reason, describe_exit, sentences
+from specs.pods import describe_exit
+from specs.reasons import Reason, sentences
 
 LOOK_INTERVAL_S = 1.0
 # Shorter spells of these are part of every installation, edit and deletion.

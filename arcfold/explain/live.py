@@ -8,17 +8,19 @@ from typing import Any
 from arcfold.errors import BadInput
 from arcfold.explain.grouping import group
 from arcfold.explain.objects import Item, MalformedObject, Raw, read_item, read_warning
-from arcfold.explain.scene import Part, Scene, Source
+from arcfold.explain.scene import Doing, Part, Scene, Source
 from arcfold.replay.walk import warn
 from arcfold.settings import controller_namespace
 from events.failures import CallFailed, Cause
 from events.objects import Kind
 from specs import names
-from specs.pods import last_words
+from specs.output import last_words
+from specs.pods import warnings_among
 from workers import logs
 from workers.kube import Cluster, ClusterError
 
 MOST_SECRETS_CHECKED = 100
+MOST_PODS_OF_A_SET, MOST_PODS = 5, 50  # whose Events are read
 
 _CHILDREN = {Kind.RUNNER_SET: Part.RUNNER_SETS, Kind.RUNNER: Part.RUNNERS, Kind.POD: Part.PODS}
 _LOG_LINES, _LOG_BYTES = 3, 8000
@@ -99,6 +101,18 @@ class Reader:
             for namespace in dict.fromkeys([scene.namespace, self._home]):
                 warnings = map(read_warning, self.listed("Event", namespace, fields=about) or ())
                 scene.events += [found[1] for found in warnings if found and found[0] == scene.key]
+
+    def add_pod_warnings(self, scenes: list[Scene]) -> None:
+        """Of the pods that have been starting longest."""
+        chosen = []
+        for scene in scenes:
+            late = (each for each in scene.those(Doing.STARTING, Doing.BLOCKED) if each.pod)
+            oldest = sorted(late, key=lambda each: each.created_at)[:MOST_PODS_OF_A_SET]
+            chosen += [(scene.namespace, each) for each in oldest]
+        for namespace, runner in chosen[:MOST_PODS]:
+            about = f"involvedObject.kind={Kind.POD},involvedObject.name={runner.name}"
+            with suppress(CallFailed):
+                runner.warnings = warnings_among(self.listed("Event", namespace, fields=about) or ())
 
     def listener_log(self, namespace: str, name: str) -> str:
         try:

@@ -84,6 +84,7 @@ class _About(_Shape):
 
 
 class _Event(_Shape):
+    metadata: dict[str, Any] = {}
     involved_object: _About = field(default_factory=_About)
     type: str = ""
     reason: str = ""
@@ -143,16 +144,25 @@ def read_ready(status: Raw) -> Ready | None:
 
 def read_warning(raw: Raw) -> tuple[str, Episode] | None:
     """A Warning Event about a scale set, with that set's key."""
-    try:
-        event = msgspec.convert(_without_nulls(raw), _Event, strict=False)
-    except msgspec.ValidationError:
-        return None
+    event = _read_event(raw)
     about = event.involved_object
     if about.kind != Kind.SET or event.type != "Warning":
         return None
     first, last = parse_time(event.first_timestamp), parse_time(event.last_timestamp)
     episode = Episode(event.reason, event.message, first or last, last or first, event.count)
     return f"{about.namespace}/{about.name}", episode
+
+
+def pod_of_event(raw: Raw) -> tuple[str, str] | None:
+    about = _read_event(raw).involved_object
+    return (about.namespace, about.name) if about.kind == Kind.POD else None
+
+
+def _read_event(raw: Raw) -> _Event:
+    try:
+        return msgspec.convert(_without_nulls(raw), _Event, strict=False)
+    except msgspec.ValidationError:
+        return _Event()
 
 
 def parse_time(text: str) -> float:

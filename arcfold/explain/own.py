@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 
 from arcfold.explain.findings import Finding, note
-from arcfold.explain.pods import blocked_pods, slow_pods
+from arcfold.explain.pods import blocked_pods, crashed_sidecars, slow_pods
 from arcfold.explain.scene import Doing, Ready, Scene, Seen, Source
 from arcfold.explain.words import earliest
 from arcfold.replay.words import counted, some
 from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
 from specs import names
-from specs.reasons import Reason
+from specs.reasons import Reason, telling
+from specs.views import present
 
 UNATTENDED_S = 120.0
 SLOW_LAUNCH_S = 10.0
@@ -58,11 +59,14 @@ def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[
         yield from _stale(scene, seen, ready)
     if not ready.ok:
         yield of_ready(ready.reason, ready.message, ready.since)
+    elif ready.reason == Reason.PAUSED:
+        yield note(Reason.PAUSED, ready.message, ready.since)
     if scene.deleting:
         return
     for finding in blocked_pods(scene, "A pod that is not up by the start timeout is replaced."):
         if ready.reason != Reason.PODS_NOT_STARTING or not _is_told(finding, scene, ready):
             yield finding
+    yield from crashed_sidecars(scene)
     yield from (each for each in slow_pods(scene) if not each.fault)
     if ready.ok:
         yield from _slow_launches(scene)
@@ -70,9 +74,13 @@ def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[
 
 
 def _is_told(finding: Finding, scene: Scene, ready: Ready) -> bool:
-    pods = (each.pod.object for each in scene.those(Doing.BLOCKED) if each.pod)
-    shown = {pod.obstacle.reason for pod in pods if pod.obstacle and pod.obstacle.reason in ready.message}
-    return any(reason in line for reason in shown for line in finding.evidence)
+    """Ready lacks the pods' Events where the controller may not read them."""
+    for runner in scene.those(Doing.BLOCKED):
+        obstacle = present(runner.obstacle)
+        said = [obstacle.reason, *(each.reason for each in telling(obstacle, runner.warnings))]
+        if all(each in ready.message for each in said) and any(said[0] in line for line in finding.evidence):
+            return True
+    return False
 
 
 def _stale(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Finding]:
@@ -86,7 +94,7 @@ def _stale(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Findin
         since = seen.deleted_at
     if names.SET_FINALIZER not in scale_set.finalizers and not scale_set.deleting:
         evidence.append("the set lacks the controller's finalizer")
-    ended = (each.pod for each in scene.those(Doing.FINISHED, Doing.FAILED) if each.pod)
+    ended = (each.pod for each in scene.those(Doing.FINISHED, Doing.FAILED, Doing.DISRUPTED) if each.pod)
     if ready.ok and (left := [pod for pod in ended if scene.has_lasted(pod.changed_at, UNATTENDED_S)]):
         evidence.append(
             f"pods that ended long ago are still there: {some([pod.object.name for pod in left])}"

@@ -7,11 +7,15 @@ from arcfold.explain.scene import Doing, Runner, Scene
 from arcfold.explain.words import earliest, grouped, kubectl, span
 from arcfold.replay.words import counted, some
 from events.objects import Obstacle, PodObject
-from specs.pods import UNSCHEDULABLE
-from specs.reasons import Reason, describe_exit, one_line
+from specs import reasons
+from specs.output import one_line
+from specs.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
+from specs.reasons import Reason
 
 SLOW_START_S = 60.0
 TOO_SLOW_START_S = 900.0
+
+_MEND_SIDECAR = "Correct that container in the template; its log says more."
 
 
 def describe_obstacle(obstacle: Obstacle) -> str:
@@ -36,11 +40,15 @@ def describe_trouble(runner: Runner) -> str:
 
 
 def advice_for(obstacle: Obstacle) -> str:
+    if obstacle.reason == GATED or reasons.is_about_a_claim(obstacle):
+        return reasons.sentences(reasons.advice_for(obstacle))
     if obstacle.reason == UNSCHEDULABLE:
         return (
             "Unless a node autoscaler is about to add a node, add one, or change the template's requests, "
             "selector or tolerations."
         )
+    if obstacle.reason == SIDECAR_CRASHING:
+        return _MEND_SIDECAR
     if "Image" in obstacle.reason:
         return "Correct the image's name or its pull secret."
     return "Correct the template, or create what the kubelet's message names."
@@ -48,20 +56,38 @@ def advice_for(obstacle: Obstacle) -> str:
 
 def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
     """One finding for each kind of advice. `afterwards` says what the controller then needs."""
-    by_advice: dict[str, list[tuple[str, Obstacle, float]]] = {}
+    by_advice: dict[str, list[tuple[Runner, Obstacle]]] = {}
     for runner in scene.those(Doing.BLOCKED):
-        if runner.pod and (obstacle := runner.pod.object.obstacle):
-            since = runner.pod.changed_at or runner.created_at
-            by_advice.setdefault(advice_for(obstacle), []).append((runner.name, obstacle, since))
+        if obstacle := runner.obstacle:
+            in_status = runner.pod and runner.pod.object.obstacle
+            advice = advice_for(obstacle) if in_status else reasons.sentences(reasons.ADVICE_FOR_WARNINGS)
+            by_advice.setdefault(advice, []).append((runner, obstacle))
     for advice, blocked in by_advice.items():
-        what = "be scheduled" if blocked[0][1].reason == UNSCHEDULABLE else "start"
+        reason = blocked[0][1].reason
+        what = "be scheduled" if reason in (UNSCHEDULABLE, GATED) else "start"
+        events = (
+            (runner.name, f"Event {each.reason}: {each.message}")
+            for runner, obstacle in blocked
+            for each in reasons.telling(obstacle, runner.warnings)
+        )
         yield Finding(
             Reason.PODS_NOT_STARTING,
             f"{counted(len(blocked), 'runner pod')} cannot {what}.",
-            grouped((name, describe_obstacle(obstacle)) for name, obstacle, _ in blocked),
-            f"{advice} {afterwards}".strip(),
-            earliest(since for _, _, since in blocked),
+            grouped((runner.name, describe_obstacle(obstacle)) for runner, obstacle in blocked)
+            + grouped(events),
+            advice if reason == GATED else f"{advice} {afterwards}".strip(),
+            earliest((each.pod.changed_at if each.pod else 0.0) or each.created_at for each, _ in blocked),
         )
+
+
+def crashed_sidecars(scene: Scene) -> Iterator[Finding]:
+    """Beside runners that are up, and so take jobs all the same."""
+    pods = (each.pod.object for each in scene.those(Doing.IDLE, Doing.BUSY) if each.pod)
+    if crashes := [(pod.name, describe_exit(pod.sidecar_crash)) for pod in pods if pod.sidecar_crash]:
+        problem = (
+            f"A sidecar has crashed in {counted(len(crashes), 'runner pod')}; jobs that need it will fail."
+        )
+        yield Finding(SIDECAR_CRASHING, problem, grouped(crashes), _MEND_SIDECAR)
 
 
 def slow_pods(scene: Scene) -> Iterator[Finding]:
@@ -73,7 +99,7 @@ def slow_pods(scene: Scene) -> Iterator[Finding]:
     since, named = earliest(map(_began, slow)), some([each.name for each in slow])
     problem = f"{counted(len(slow), 'runner')} not up after {span(scene.now - since)}"
     if not scene.has_lasted(since, TOO_SLOW_START_S):
-        yield note("SlowStart", f"{problem}: {named}. Pulling a large image can take that long.", since)
+        yield note("SlowStart", f"{problem}: {named}. {_what_is_known(slow)}", since)
         return
     look = kubectl(scene.namespace, "describe", "pod", slow[0].name)
     yield Finding(
@@ -82,6 +108,14 @@ def slow_pods(scene: Scene) -> Iterator[Finding]:
         (f"{named}: still pending, with no cause in the status",),
         f"Look at the events in {look}, for instance for a volume that cannot attach.",
         since,
+    )
+
+
+def _what_is_known(slow: list[Runner]) -> str:
+    earlier = next(filter(None, (each.warnings for each in slow)), ())
+    return reasons.sentences(
+        reasons.quote_warnings(earlier),
+        "Pulling a large image can take that long; `kubectl describe pod` tells",
     )
 
 

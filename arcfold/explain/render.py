@@ -40,7 +40,8 @@ def to_json(value: object, indent: int | None = 2) -> str:
 
 
 def reason_of(report: SetReport) -> str:
-    return report.faults[0].reason if report.faults else Reason.SERVING
+    paused = [each for each in report.findings if each.reason == Reason.PAUSED]
+    return next((each.reason for each in (*report.faults, *paused)), Reason.SERVING)
 
 
 def _set_lines(report: SetReport, source: str, width: int | None) -> Iterator[str]:

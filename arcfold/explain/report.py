@@ -15,6 +15,7 @@ from arcfold.explain.words import timestamp
 from arcfold.replay.words import counted
 from specs import names
 from specs.phases import M, SessionPhase
+from specs.readiness import readiness
 from specs.reasons import Reason
 
 ABANDONED_S = 30.0
@@ -41,7 +42,8 @@ def report_on(scene: Scene, history: History | None = None, churn: Churn | None 
     summary = _summary(scene)
     if inside and scene.source is Source.LOG:
         unready = all_unready(inside.fold, inside.since)
-        scene.ready = unready[0] if unready else Ready(True, Reason.SERVING)
+        shown = readiness(inside.fold.picture())
+        scene.ready = unready[0] if unready else Ready(True, shown.reason, shown.message)
     if scene.set and scene.ready and (scene.run_by_arcfold or inside):
         controller, findings = "arcfold", list(own_findings(scene, scene.set, scene.ready))
     elif not (scene.set or scene.listeners or scene.runner_sets or scene.runners):

@@ -8,7 +8,15 @@ from msgspec import Struct, field
 
 from arcfold.explain.findings import Episode
 from events.jobs import Job
-from events.objects import ListenerObject, PodObject, RunnerObject, RunnerSetObject, SetObject
+from events.objects import (
+    ListenerObject,
+    Obstacle,
+    PodObject,
+    PodWarning,
+    RunnerObject,
+    RunnerSetObject,
+    SetObject,
+)
 from specs import names
 
 T = TypeVar("T")
@@ -59,6 +67,7 @@ class Doing(StrEnum):
     TERMINATING = "terminating"
     UNREACHABLE = "unreachable"
     FAILED = "failed"
+    DISRUPTED = "stopped from outside"
     FINISHED = "finished"
     LEAVING = "leaving"
 
@@ -74,6 +83,16 @@ class Runner(Struct):
     name: str
     record: Seen[RunnerObject] | None = None
     pod: Seen[PodObject] | None = None
+    warnings: tuple[PodWarning, ...] = ()
+
+    @property
+    def obstacle(self) -> Obstacle | None:
+        """What keeps its pod from starting, by its status or else by its Events."""
+        pod = self.pod.object if self.pod else None
+        if not pod or pod.up or pod.exit:
+            return None
+        said = (Obstacle(each.reason, each.message) for each in self.warnings if not each.overcome)
+        return pod.obstacle or next(said, None)
 
     def status(self, key: str) -> str:
         return str(self.record.object.status.get(key) or "") if self.record else ""
@@ -198,11 +217,13 @@ class Scene(Struct):
             return working if phase == "Running" and not retrying else Doing.STARTING
         if pod.deleting:
             return Doing.TERMINATING if runner.record else Doing.LEAVING
+        if pod.exit and pod.disruption and not runner.job:
+            return Doing.DISRUPTED
         if pod.exit:
             return Doing.FINISHED if pod.exit.code == 0 else Doing.FAILED
         if pod.phase == "Unknown":  # its containers' states are the last that the node reported
             return Doing.UNREACHABLE
-        if pod.obstacle:
+        if runner.obstacle:
             return Doing.BLOCKED
         return working if pod.up else Doing.STARTING
 

@@ -149,7 +149,7 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
 
 def _past_faults(moment: told.Moment, job: Job | None) -> Iterator[Finding]:
     if isinstance(moment, told.Change) and isinstance(pod := moment.object, PodObject):
-        if pod.exit and pod.exit.code != 0 and not pod.deleting:
+        if pod.exit and pod.exit.code != 0 and not pod.deleting and (job or not pod.disruption):
             yield _death(job, describe_pod(pod), moment.at)
     elif isinstance(moment, told.Transition):
         for effect in moment.step.effects:

@@ -13,7 +13,7 @@ from arcfold.replay.moments import Change, Fact, JobNews, Life, Moment, ReadyCha
 from arcfold.replay.narrator import Narrator, is_alarming
 from arcfold.replay.printing import shown_event
 from arcfold.replay.snapshot import counts
-from arcfold.replay.timeline import PUBLISHERS, Selection, failed
+from arcfold.replay.timeline import OPTIONAL, PUBLISHERS, Selection, failed
 from arcfold.replay.walk import Log, time_of
 from arcfold.replay.words import describe, of_job, one_line
 from events.facts import Checkpoint, Decision, Entry, MessageReceived, SessionFailed, SessionOpened
@@ -83,7 +83,7 @@ def _weight(moment: Moment) -> int:
             alarming = step.machine not in PUBLISHERS and is_alarming(step)
             return (
                 2
-                if alarming or (failed(moment.outcome) and step.machine not in (M.MARKS, M.BUDGET))
+                if alarming or (failed(moment.outcome) and step.machine not in OPTIONAL)
                 else int(step.source != step.target and step.machine not in PUBLISHERS)
             )
         case Change():

@@ -19,7 +19,7 @@ JOB = "Job"
 TROUBLED_PHASES = frozenset(
     {
         *(RunnerPhase.WAITING_FOR_QUOTA, RunnerPhase.IN_DOUBT, RunnerPhase.UNSCHEDULABLE, RunnerPhase.STUCK),
-        *(VerdictPhase.CRASHED, VerdictPhase.JOB_LOST),
+        *(VerdictPhase.CRASHED, VerdictPhase.JOB_LOST, VerdictPhase.DISRUPTED, VerdictPhase.TURNED_AWAY),
     }
 )
 

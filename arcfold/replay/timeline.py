@@ -21,6 +21,8 @@ LONGEST_SUMMARY_S = 600.0
 PUBLISHERS = frozenset(
     {M.SET_STATUS, M.LISTENER_STATUS, M.RUNNER_SET_STATUS, M.RUNNER_STATUS, M.REPLICAS, M.MARKS}
 )
+# Jobs run whether or not their calls succeed.
+OPTIONAL = frozenset({M.MARKS, M.MARKS_AUDIT, M.BUDGET, M.ANCHOR, M.WARNINGS})
 _AUDITS = frozenset({M.IDLE_AUDIT, M.BUSY_AUDIT, M.SPARES, M.SCHEDULING})
 _CALM_PHASES = frozenset({AuditPhase.QUIET, AuditPhase.WATCHING, AuditPhase.CHECKING})
 
@@ -116,7 +118,7 @@ def _is_notable(moment: Moment, decided: bool) -> bool:
         step = moment.step
         if step.machine in PUBLISHERS:
             return failed(moment.outcome)
-        if step.machine == M.BUDGET:  # it is read again and again, with the same answer
+        if step.machine in OPTIONAL:  # they ask again and again, with the same answer
             return step.source == ProtectionPhase.UNCHECKED
         calm = step.machine == M.SCALING or (
             step.machine in _AUDITS and step.source in _CALM_PHASES and step.target in _CALM_PHASES

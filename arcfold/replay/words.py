@@ -11,6 +11,7 @@ from events.jobs import Job, Statistics
 from events.objects import AnyObject, Exit, ListenerObject, PodObject, RunnerSetObject, SetObject
 from events.scrub import printable
 from events.settings import format_duration
+from specs.reasons import quote_warnings
 
 _LONGEST_TEXT = 600
 NAMES_SHOWN = 3
@@ -194,5 +195,9 @@ def _outcome(outcome: f.Outcome) -> str:
         case r.RunnersChecked() as checked:
             return "ok, " + some([f"{name} is {standing}" for name, standing in checked.standings.items()])
         case r.LogRead() as read:
-            return f"ok, {read.tail[-_LONGEST_TEXT // 2 :]}"
+            return ", ".join(
+                filter(None, ("ok", read.tail[: _LONGEST_TEXT // 2], quote_warnings(read.warnings)))
+            )
+        case r.WarningsRead() as events:
+            return ", ".join(filter(None, ("ok", *map(quote_warnings, events.by_pod.values()))))
     return "ok"

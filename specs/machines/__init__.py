@@ -7,7 +7,8 @@ from specs.machines.audits import BUSY_AUDIT, IDLE_AUDIT, SCHEDULING, SPARES
 from specs.machines.controls import PAUSE, ROTATION, SCHEDULE
 from specs.machines.health import HEALTH
 from specs.machines.listener import LISTENER
-from specs.machines.protection import BUDGET, MARKS
+from specs.machines.pod_warnings import WARNINGS
+from specs.machines.protection import ANCHOR, BUDGET, MARKS, MARKS_AUDIT
 from specs.machines.registration import REGISTRATION
 from specs.machines.runner import RUNNER
 from specs.machines.runner_set import RUNNER_SET
@@ -23,6 +24,7 @@ from statemachine import Machine
 MACHINES: tuple[Machine[Any], ...] = (
     *(RUNNER, VERDICT, MARKS, RUNNER_STATUS),
     *(SCHEDULE, ADMISSION, REGISTRATION, RUNNER_SET, LISTENER, SESSION, SET),
-    *(HEALTH, SPARES, SCALING, IDLE_AUDIT, BUSY_AUDIT, SCHEDULING, ROTATION, PAUSE, BUDGET),
+    *(HEALTH, SPARES, SCALING, IDLE_AUDIT, BUSY_AUDIT, SCHEDULING, ROTATION, PAUSE, WARNINGS),
+    *(BUDGET, MARKS_AUDIT, ANCHOR),
     *(LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, SET_STATUS),
 )

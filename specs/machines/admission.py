@@ -53,6 +53,12 @@ def children_hold_a_spec(v: View) -> bool:
 def accept_spec(v: View) -> Effects:
     yield AcceptSpec(_blueprint(v))
     extras, accepted = v.set.spec.listener_extras, v.state.accepted
+    if v.set.spec.template.restarts and not _restarts_were_reported(v):
+        message = (
+            "Runner pods get restartPolicy: Never, although the template asks for restarts: a runner's "
+            "registration works only once. Remove restartPolicy from the template."
+        )
+        yield RecordEvent(v.set.ref, "RestartPolicyIgnored", message)
     if extras and (not accepted or accepted.spec.listener_extras != extras):
         given = v.state.templates[extras]
         if unused := [
@@ -85,6 +91,10 @@ def read_spec_from_children(v: View) -> Effects:
 
 def check_access(v: View) -> Effects:
     yield _check(v)
+
+
+def _restarts_were_reported(v: View) -> bool:
+    return v.state.accepted is not None and v.state.accepted.spec.template.restarts
 
 
 def _check(v: View) -> CheckAccess:

@@ -82,7 +82,7 @@ def job_wait_limit(v: View) -> float:
     opened_at = v.state.session.opened_at if v.state.session else v.state.epoch_at
     limit = v.deadlines.job_wait_limit
     due = next(iter(v.state.demand.waiting.values()), opened_at) + limit
-    if due > v.now or v.tally.count(Tag.UNSCHEDULABLE):
+    if due > v.now or v.tally.count(Tag.UNSCHEDULABLE) or v.tally.count(Tag.GATED):
         return due
     # A pod that shows no obstacle is to blame only if it has itself been starting for that long.
     return max(due, min(v.state.runners[name].first_seen for name in v.tally.members(Tag.PENDING)) + limit)

@@ -23,7 +23,9 @@ _WATCH_POD = (
     go(P.LOCATING, unless=f.pod_exists),
 )
 _RETIRE_IF_UNWANTED = go(P.RETIRING, when=f.is_unwanted, do=do.record_early_removal)
+_EXAMINE = go(P.EXAMINING, when=f.failed_without_saying_why, unless=f.has_a_job)
 _AWAIT_START = (
+    _EXAMINE,
     *_WATCH_POD,
     go(P.IDLE, when=f.pod_is_up, do=do.vouch_for_start),
     go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
@@ -63,6 +65,7 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
         go(P.STARTING, when=f.once_had_a_pod, do=do.vouch_for_launch),
         go(P.LOCATING, when=succeeded),
         go(P.IN_DOUBT, when=f.outcome_is_unclear, do=do.record_launch_failure),
+        go(P.CONTENDED, when=f.quota_was_contended),
         go(P.WAITING_FOR_QUOTA, when=f.quota_is_full, unless=f.another_waits_for_quota),
         go(P.REMOVING_POD, when=f.quota_is_full),
         go(P.REMOVING_POD, do=do.record_launch_failure),
@@ -74,6 +77,12 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
         go(P.REMOVING_POD, when=f.is_unwanted),
         at(f.start_timeout, go=P.REMOVING_POD),
         at(f.quota_retry_time, go=P.CREATING_POD, when=f.may_have_a_pod),
+    ),
+    Phase(
+        P.CONTENDED,
+        "Its pod lost a race for a quota that has room, and is asked for again.",
+        after(f.contention_pause, go=P.CREATING_POD, when=f.may_have_a_pod),
+        after(f.contention_pause, go=P.REMOVING_POD),
     ),
     Phase(
         P.IN_DOUBT,
@@ -96,9 +105,17 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.STARTING,
         "The pod exists; the runner is not up yet.",
         *_AWAIT_START,
+        go(P.GATED, when=f.pod_is_gated),
         go(P.UNSCHEDULABLE, when=f.pod_is_unschedulable),
         at(f.stuck_pod_delay, go=P.STUCK, when=f.pod_is_blocked),
         _LOOK_IF_UNWATCHED,
+    ),
+    Phase(
+        P.GATED,
+        "A scheduling gate holds the pod. It has no start timeout, so that it keeps its place in the queue.",
+        go(P.STARTING, unless=f.pod_is_gated),
+        _RETIRE_IF_UNWANTED,
+        waits_for="the gate to be lifted; Ready names it",
     ),
     Phase(
         P.UNSCHEDULABLE,
@@ -109,7 +126,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
     ),
     Phase(
         P.STUCK,
-        "The kubelet cannot start a container; Ready says PodsNotStarting.",
+        "A container, a volume or the pod's network cannot start; Ready says PodsNotStarting.",
         go(P.STARTING, unless=f.pod_is_blocked),
         go(P.RETIRING, when=retry_requested),
         _RETIRE_IF_UNWANTED,
@@ -119,6 +136,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.IDLE,
         "The runner is up, and has no job.",
         go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
+        _EXAMINE,
         *_WATCH_POD,
         _RETIRE_IF_UNWANTED,
         at(f.trial_end, do=do.vouch_for_work),
@@ -155,6 +173,12 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_leaving, do=do.abandon),
         at(retry_time, go=P.RETIRING),
         call=do.deregister,
+    ),
+    Phase(
+        P.EXAMINING,
+        "Its pod failed and the status does not say why, so its log and Events are read.",
+        go(P.ENDED, do=do.note_ending),
+        call=do.read_log,
     ),
     Phase(
         P.ENDED,

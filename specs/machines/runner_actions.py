@@ -11,13 +11,17 @@ from specs import names, reasons
 from specs import queries as q
 from specs.machines import runner_facts as facts
 from specs.machines.common import Effects, release_of
+from specs.pods import describe_exit
 from specs.reasons import Reason
 from specs.tally import is_wanted
 from specs.views import RunnerView, present
 
+TIMED_OUT = 504
+
 _HURDLES = tuple(n.Hurdle)
 # Neither says anything about the next runner.
 _OUR_OWN = (Cause.NOT_STARTED, Cause.UNKNOWN_OUTCOME)
+_ANY_DELETION_GIVES = ("", "Error", "Completed", "ContainerStatusUnknown", facts.POD_LOST)
 
 
 def create_runner(v: RunnerView) -> Effects:
@@ -40,7 +44,8 @@ def look_for_pod(v: RunnerView) -> Effects:
 
 
 def read_log(v: RunnerView) -> Effects:
-    yield c.ReadLog(v.pod_ref)
+    ending = v.runner.pod.exit if v.runner.pod else None
+    yield c.ReadLog(v.pod_ref, ending.container if ending and ending.container else names.RUNNER_CONTAINER)
 
 
 def remove_pod(v: RunnerView) -> Effects:
@@ -69,9 +74,11 @@ def mark_aged(v: RunnerView) -> Effects:
 
 def note_ending(v: RunnerView) -> Effects:
     last_seen = v.runner.pod
-    ending = last_seen.exit if last_seen and last_seen.exit else Exit(reason=facts.POD_LOST)
-    if last_seen and last_seen.deleting and ending.reason in ("", "Error", "Completed", facts.POD_LOST):
+    ending = (last_seen and (last_seen.exit or last_seen.disruption)) or Exit(reason=facts.POD_LOST)
+    if last_seen and last_seen.deleting and ending.reason in _ANY_DELETION_GIVES:
         ending = msgspec.structs.replace(ending, reason=facts.POD_DELETED)
+    if v.runner.log_tail:
+        ending = msgspec.structs.replace(ending, message=v.runner.log_tail, cut=False)
     yield n.RecordEnding(ending, last_seen.node if last_seen else "")
 
 
@@ -97,7 +104,7 @@ def record_launch_failure(v: RunnerView) -> Effects:
         reason, message = describe(failure)
         # Each attempt gives the API server's message another name, which would rewrite the status each time.
         message = message.replace(v.subject, f"{v.state.name}-runner-*")
-        conclusive = failure.cause == Cause.RATE_LIMITED
+        conclusive = failure.cause == Cause.RATE_LIMITED or (failure.status == TIMED_OUT and not asked_github)
         yield n.RecordFailure(
             n.Hurdle.LAUNCH, reason.value, message, failure.retry_after_s, conclusive=conclusive
         )
@@ -105,21 +112,22 @@ def record_launch_failure(v: RunnerView) -> Effects:
 
 def record_start_failure(v: RunnerView) -> Effects:
     waited = format_duration(v.deadlines.start_timeout)
-    message = reasons.pod_not_starting(v.pod.obstacle if v.pod else None, f"was not up after {waited}")
+    obstacle = v.pod.obstacle if v.pod else None
+    message = reasons.pod_not_starting(obstacle, f"was not up after {waited}", v.runner.warnings)
     yield n.RecordFailure(n.Hurdle.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
 
 
 def record_crash(v: RunnerView) -> Effects:
     runner = v.runner
-    message = reasons.runners_failing(_image(v), present(runner.ending), runner.log_tail)
+    message = reasons.runners_failing(_image(v), present(runner.ending), runner.log_tail, runner.warnings)
     lifetime_s = round(runner.ended_at - runner.up_at, 3) if runner.up_at else 0.0
     yield n.RecordFailure(n.Hurdle.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
 
 
 def record_early_removal(v: RunnerView) -> Effects:
-    """A policy or a taint that removes every new pod would otherwise have them replaced without end."""
+    """A policy that deletes every new pod would otherwise have them replaced without end."""
     runner, last_seen = v.runner, v.runner.pod
-    removed = last_seen is not None and (last_seen.deleting or runner.pod_gone)
+    removed = last_seen is not None and (last_seen.deleting or runner.pod_gone) and not facts.disruption(v)
     is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
     if removed and is_young and is_wanted(runner, v.context) and not facts.has_a_job(v):
         lifetime_s = round(v.now - runner.first_seen, 3)
@@ -135,9 +143,16 @@ def record_refusal(v: RunnerView) -> Effects:
 
 def report_lost_job(v: RunnerView) -> Effects:
     runner = v.runner
-    how = reasons.describe_exit(present(runner.ending))
+    how = describe_exit(facts.disruption(v) or present(runner.ending))
     message = f"Runner {runner.name} on node {runner.node or 'unknown'} died during its job: {how}."
     yield c.RecordEvent(v.set_ref, "JobLost", message, job=runner.job)
+
+
+def report_disruption(v: RunnerView) -> Effects:
+    """Without the runner's name, so that those of one node count up in one Event."""
+    node, how = present(v.runner.pod).node or "unknown", describe_exit(present(facts.disruption(v)))
+    message = reasons.sentences(f"A runner without a job lost its pod on node {node}: {how}")
+    yield c.RecordEvent(v.set_ref, "RunnerDisrupted", message)
 
 
 def vouch_for_launch(v: RunnerView) -> Effects:

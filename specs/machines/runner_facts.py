@@ -1,10 +1,12 @@
 """The guards and deadlines of a runner's machines."""
 
 from events.failures import Cause
+from events.objects import Exit
+from specs import names
 from specs.machines.common import cause, credentials_given_up
 from specs.machines.scaling import can_build_runners
 from specs.phases import M, RunnerPhase
-from specs.pods import UNSCHEDULABLE
+from specs.pods import DISRUPTIONS, is_gated, waits_for_node
 from specs.queries import bounds, landed_by, settings_of
 from specs.tally import Tag, is_current, is_wanted
 from specs.views import RunnerView
@@ -16,6 +18,8 @@ TOO_OLD_EXIT_CODE = 7
 
 QUOTA_RETRY_S = 5.0
 QUOTA_LAG_S = 0.5
+CONTENTION_PAUSE_S = 1.0
+MOST_CONTENTIONS = 10
 MESSAGE_GRACE_S = 1.0
 TERMINATION_SLACK_S = 30.0
 UNWATCHED_LOOK_S = 120.0
@@ -58,6 +62,10 @@ def quota_is_full(v: RunnerView) -> bool:
     return cause(v) == Cause.QUOTA_EXCEEDED
 
 
+def quota_was_contended(v: RunnerView) -> bool:
+    return cause(v) == Cause.CONFLICT and v.track.failures < MOST_CONTENTIONS
+
+
 def another_waits_for_quota(v: RunnerView) -> bool:
     return any(name != v.subject for name in v.tally.members(Tag.QUOTA))
 
@@ -74,16 +82,32 @@ def pod_has_ended(v: RunnerView) -> bool:
     return v.pod is not None and v.pod.exit is not None
 
 
+def failed_without_saying_why(v: RunnerView) -> bool:
+    """A failed hook, for one, shows only as a signal to a runner that was never up."""
+    ending = v.pod.exit if v.pod and not v.pod.deleting and not v.pod.disruption else None
+    if not ending or not ending.code:
+        return False
+    if ending.container != names.RUNNER_CONTAINER:
+        return ending.cut or not ending.message
+    return ending.cut or (ending.code > 128 and ending.reason == "Error" and not v.runner.up_at)
+
+
+def pod_is_gated(v: RunnerView) -> bool:
+    return is_gated(v.pod)
+
+
 def pod_is_unwatched(v: RunnerView) -> bool:
     return v.pod is not None and v.pod.unwatched
 
 
 def pod_is_unschedulable(v: RunnerView) -> bool:
-    return v.pod is not None and v.pod.obstacle is not None and v.pod.obstacle.reason == UNSCHEDULABLE
+    return v.pod is not None and v.pod.obstacle is not None and waits_for_node(v.pod.obstacle)
 
 
 def pod_is_blocked(v: RunnerView) -> bool:
-    return v.pod is not None and v.pod.obstacle is not None and not pod_is_unschedulable(v)
+    if not v.pod or v.pod.up or v.pod.exit or pod_is_unschedulable(v):
+        return False
+    return v.pod.obstacle is not None or any(not each.overcome for each in v.runner.warnings)
 
 
 def has_a_job(v: RunnerView) -> bool:
@@ -120,14 +144,25 @@ def refused_as_too_old(v: RunnerView) -> bool:
     return ending is not None and (ending.container, ending.code) == ("runner", TOO_OLD_EXIT_CODE)
 
 
+def disruption(v: RunnerView) -> Exit | None:
+    """A runner that exits 0 when the kubelet evicts it shows that only in an Event."""
+    runner = v.runner
+    evictions = (Exit(reason=each.reason, message=each.message) for each in runner.warnings)
+    said = (runner.ending, runner.pod.disruption if runner.pod else None, *evictions)
+    return next((each for each in said if each and each.reason in DISRUPTIONS), None)
+
+
+def had_proven_itself(v: RunnerView) -> bool:
+    return v.runner.up_at > 0 and v.runner.ended_at - v.runner.up_at >= v.deadlines.probe_uptime
+
+
 def was_removed_from_outside(v: RunnerView) -> bool:
     """A drained node says nothing about whether new runners work."""
-    ending, runner = v.runner.ending, v.runner
+    ending = v.runner.ending
     if not ending:
         return False
-    had_proven_itself = runner.up_at > 0 and runner.ended_at - runner.up_at >= v.deadlines.probe_uptime
-    stopped_by_node = ending.reason in ("Evicted", "Preempting", "Shutdown", "Terminated", "NodeShutdown")
-    return ending.reason in (POD_LOST, POD_DELETED, ABANDONED) or (stopped_by_node and had_proven_itself)
+    aged_out = ending.reason == "DeadlineExceeded" and had_proven_itself(v)
+    return ending.reason in (POD_LOST, POD_DELETED, ABANDONED) or aged_out or disruption(v) is not None
 
 
 def needs_no_deregistration(v: RunnerView) -> bool:
@@ -153,8 +188,11 @@ def is_cleaned_up(v: RunnerView) -> bool:
     return v.state.phase(M.RUNNER, v.subject) == RunnerPhase.GONE
 
 
-def start_timeout(v: RunnerView) -> float:
-    return v.runner.first_seen + v.deadlines.start_timeout
+def start_timeout(v: RunnerView) -> float | None:
+    """A gate's time does not count."""
+    return (
+        None if pod_is_gated(v) else max(v.runner.first_seen, v.runner.ungated_at) + v.deadlines.start_timeout
+    )
 
 
 def stuck_pod_delay(v: RunnerView) -> float:
@@ -195,6 +233,10 @@ def quota_retry_time(v: RunnerView) -> float:
     return min(v.since + QUOTA_RETRY_S, room_at) if room_at > v.since else v.since + QUOTA_RETRY_S
 
 
+def contention_pause(v: RunnerView) -> float:
+    return CONTENTION_PAUSE_S
+
+
 def message_grace(v: RunnerView) -> float:
     return MESSAGE_GRACE_S
 
@@ -205,7 +247,7 @@ def teardown_grace(v: RunnerView) -> float | None:
 
 
 def second_look(v: RunnerView) -> float:
-    return landed_by(v.state, v.runner)
+    return landed_by(v.runner)
 
 
 def deregister_timeout(v: RunnerView) -> float:

@@ -7,6 +7,7 @@ from specs.machines.children import VANISHED, deletion_requested, lacks_finalize
 from specs.machines.common import Effects, awaiting_answer, retry_time, succeeded
 from specs.phases import ChildPhase as P
 from specs.phases import M, SetPhase
+from specs.queries import lost_its_set
 from specs.tally import Tag
 from specs.views import RunnerSetView, present
 from statemachine import Machine, Phase, at, go
@@ -22,6 +23,10 @@ def is_superseded(v: RunnerSetView) -> bool:
     if not owner or v.object.owner_uid != owner.uid:
         return False
     return v.state.phase(M.SET) == SetPhase.REMOVING_RUNNERS or (current is not None and not is_current(v))
+
+
+def is_orphaned(v: RunnerSetView) -> bool:
+    return lost_its_set(v.object)
 
 
 def is_current(v: RunnerSetView) -> bool:
@@ -66,6 +71,7 @@ RUNNER_SET = Machine[RunnerSetView](
         go(P.DRAINING, when=deletion_requested),
         go(P.CLAIMING, when=(is_current, lacks_finalizer)),
         go(P.DELETING, when=is_superseded),
+        go(P.DELETING, when=is_orphaned),
         go(P.UPDATING, when=(is_current, has_drifted)),
         waits_for="an edit or a deletion",
     ),

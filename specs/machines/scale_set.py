@@ -72,7 +72,7 @@ def has_listeners(v: View) -> bool:
 
 def has_runner_sets(v: View) -> bool:
     known = [record.object for record in v.state.runner_sets.values()]
-    return any(each is None or each.owner_uid == v.set.uid for each in known)
+    return any(each is None or each.owner_uid == v.set.uid or q.lost_its_set(each) for each in known)
 
 
 def all_is_quiet(v: View) -> bool:

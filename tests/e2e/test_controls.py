@@ -43,7 +43,7 @@ def test_a_busy_pod_shows_its_job_and_cannot_be_evicted_while_an_idle_one_can(st
     [pod] = eventually(lambda: stage.cluster.list("Pod", stage.namespace, "arcfold/job=test_ubuntu_3.11"))
     eventually(lambda: release.status.get("runningEphemeralRunners") == 2)
     [idle] = names_of(release.pods) - {job.runner_name}
-    eventually(lambda: budgets(stage)[0].get("status", {}).get("currentHealthy") == 1)
+    eventually(lambda: budget_is_met(budgets(stage)[0]))
 
     assert (evict(stage, job.runner_name), evict(stage, idle)) == (429, 201)
 
@@ -90,6 +90,19 @@ def test_a_paused_set_finishes_its_job_takes_no_other_and_resumes(stage):
     assert "has drained" in release.says("Paused")
     assert stage.arcfold("resume", release.key).returncode == 0
     all_succeed(later)
+
+
+def test_a_set_that_is_ready_when_paused_says_both(stage):
+    stage.start()
+    release = stage.install(annotations={"arcfold/paused": "true", "arcfold/ready-when-paused": "true"})
+    release.says("Paused")
+    eventually(lambda: release.status.get("observedGeneration") == 1)
+
+    assert release.ready["status"] == "True"
+    assert stage.arcfold("status", f"{stage.namespace}/").stdout.splitlines()[1].split()[2:4] == [
+        "True",
+        "Paused",
+    ]
 
 
 def test_retry_probes_a_parked_set_at_once(stage):
@@ -140,3 +153,52 @@ def test_runners_past_the_maximum_idle_age_are_replaced(stage):
     release.edit(annotations={"arcfold/max-idle-age": "1s"})
 
     eventually(lambda: len(now := names_of(release.pods)) == 2 and len(now & first) == 1)
+
+
+def budget_is_met(budget):
+    """What the standard alerts compare."""
+    status = budget.get("status", {})
+    return "observedGeneration" in status and status["currentHealthy"] >= status["desiredHealthy"]
+
+
+def test_the_pods_of_a_job_in_kubernetes_mode_cannot_be_evicted_and_idle_budgets_are_met(stage):
+    stage.grant_further_rights()
+    stage.start()
+    hooks = {"name": "ACTIONS_RUNNER_CONTAINER_HOOKS", "value": "/hooks/index.js"}
+    container = {"name": "runner", "image": "runner:1", "env": [hooks]}
+    release = stage.install(min_runners=1, spec={"template": {"spec": {"containers": [container]}}})
+    eventually(lambda: list(map(budget_is_met, budgets(stage))) == [True, True])
+    [job] = release.queue(duration_s=None)
+    all_run([job])
+    for name, runner in (("ours", job.runner_name), ("theirs", "another-runner")):
+        about = {"namespace": stage.namespace, "name": name, "labels": {"runner-pod": runner}}
+        spec = {"containers": [{"name": "job", "image": "job:1"}]}
+        stage.cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": about, "spec": spec})
+    eventually(lambda: stage.cluster.get("Pod", stage.namespace, "ours")["status"]["phase"] == "Running")
+    eventually(lambda: [each["status"]["currentHealthy"] for each in budgets(stage)][1] == 1)
+
+    assert (evict(stage, "ours"), evict(stage, "theirs")) == (429, 201)
+
+    stage.github.finish_job(job)
+    eventually(lambda: not stage.cluster.get("Pod", stage.namespace, "ours"))
+    eventually(lambda: all(map(budget_is_met, budgets(stage))))
+
+
+def test_a_deletion_in_the_foreground_waits_for_the_running_job(stage):
+    stage.start()
+    release = stage.install(min_runners=1)
+    [job] = release.queue(duration_s=None)
+    all_run([job])
+    eventually(lambda: len(release.runner_sets[0]["metadata"]["ownerReferences"]) == 2)
+
+    # As Argo CD prunes: every object of the release at once.
+    for each in release.objects:
+        path = stage.cluster._path(each["kind"], stage.namespace, each["metadata"]["name"])
+        stage.cluster.request("DELETE", path, {"propagationPolicy": "Foreground"})
+
+    eventually(lambda: "foregroundDeletion" not in release.object["metadata"]["finalizers"])
+    eventually(lambda: "1 running job" in release.ready["message"] and len(release.pods) == 1)
+    stage.github.finish_job(job)
+    assert job.result == "succeeded"
+    eventually(lambda: not (release.remaining or release.leftovers or release.runner_sets))
+    assert stage.github.scale_sets() == []

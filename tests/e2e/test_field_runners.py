@@ -163,6 +163,56 @@ def test_an_image_that_cannot_be_pulled_is_named_and_a_new_template_replaces_its
 
 
 @row
+def test_a_volume_that_cannot_be_mounted_is_quoted_from_its_event(stage):
+    with set_fate(stage, fates.SetUpFails()):
+        release = stage.install(min_runners=1, annotations=deadlines(stuck_pod_delay="1s"))
+        assert 'configmap "absent" not found' in release.says("PodsNotStarting")
+        told = stage.arcfold("explain", release.key)
+        assert (told.returncode, told.stdout.count("FailedMount")) == (1, 1)
+    release.says("Serving")
+
+
+@row
+def test_a_crashing_sidecar_is_named_and_a_gate_is_waited_for(stage):
+    sidecar = {"name": "dind", "image": "docker", "restartPolicy": "Always"}
+    pod_spec = {"initContainers": [sidecar], "schedulingGates": [{"name": "example.com/queue"}]}
+    with set_fate(stage, fates.SidecarCrashes(exit_code=3)):
+        release = stage.install(
+            min_runners=1, spec={"template": {"spec": pod_spec}}, annotations=deadlines(stuck_pod_delay="1s")
+        )
+        eventually(lambda: "example.com/queue" in release.ready.get("message", ""))
+        [name] = names(release.pods)
+        stage.cluster.patch("Pod", stage.namespace, name, {"spec": {"schedulingGates": None}})
+        assert "container dind exited with code 3" in release.says("PodsNotStarting")
+    assert warm(release, 1) == {name}
+
+
+@row
+def test_a_job_whose_runner_exits_0_under_it_is_lost(stage):
+    release = stage.install(annotations=deadlines(report_timeout="4s"))
+    job = start_job(release)
+
+    stage.kubelet.kill_listener(stage.namespace, job.runner_name, "OOMKilled")
+
+    [lost] = eventually(lambda: events(release, "JobLost"))
+    assert "code 0 (OOMKilled)" in lost["message"]
+
+
+@row
+@pytest.mark.parametrize("accident", ["preempt", "evict", "lose_node"])
+def test_idle_runners_that_the_cluster_stops_are_no_failures(stage, accident):
+    release = stage.install(min_runners=4)
+    stopped = warm(release, 4)
+
+    for name in stopped:
+        getattr(stage.kubelet, accident)(stage.namespace, name)
+
+    eventually(lambda: events(release, "RunnerDisrupted") and not stopped & names(release.runners))
+    warm(release, 4)
+    assert events(release, "RunnersFailing") == []
+
+
+@row
 def test_an_unschedulable_pod_is_reported_once_jobs_have_waited_but_is_kept(stage):
     with set_fate(stage, fates.Unschedulable("0/3 nodes are available: 3 Insufficient nvidia.com/gpu.")):
         release = stage.install(annotations=deadlines(job_wait_limit="3s"))

@@ -1,5 +1,9 @@
+import json
 import re
 from pathlib import Path
+
+import pytest
+import yaml
 
 from arcfold.explain.own import PROBLEMS
 from specs.reasons import Reason
@@ -34,3 +38,27 @@ def test_every_fault_that_explain_adds_has_a_row():
     added = named_in("arcfold/explain", r'Finding\(\s*"(\w+)"')
     assert "ListenerOnDeadId" in added
     assert added - rows(PAGE + (ROOT / "docs" / "explain.md").read_text(encoding="utf-8")) == set()
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("reason", "generation", "health"),
+    [
+        ("Serving", 2, "Healthy"),
+        ("Serving", 1, "Progressing"),
+        ("Paused", 2, "Suspended"),
+        ("PodsRefused", 2, "Degraded"),
+        (None, 0, "Progressing"),
+    ],
+)
+def test_the_health_check_for_argo_cd(box, reason, generation, health):
+    """Redis has the same Lua as Argo CD, 5.1."""
+    page = (ROOT / "docs" / "gitops.md").read_text(encoding="utf-8")
+    settings = next(
+        each for each in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if each.startswith("data:")
+    )
+    (check,) = yaml.safe_load(settings)["data"].values()
+    ready = {"type": "Ready", "reason": reason, "observedGeneration": generation}
+    obj = {"metadata": {"generation": 2}, **({"status": {"conditions": [ready]}} if reason else {})}
+    script = f"local obj = cjson.decode(ARGV[1]) return (function() {check} end)().status"
+    assert box.redis.client().eval(script, 0, json.dumps(obj)) == health.encode()

@@ -11,6 +11,7 @@ from tests.explain.support import (
     ago,
     as_dump,
     as_log,
+    exited,
     explain,
     healthy,
     listener,
@@ -135,3 +136,35 @@ def test_a_single_watched_namespace_needs_no_cluster_wide_request():
 
     [scene] = Reader(SimpleNamespace(list=listed), "arc-systems", "ci").scenes(None)
     assert (scene.key, len(scene.listeners), asked) == ("ci/linux", 1, {"ci", "arc-systems"})
+
+
+MOUNT = 'MountVolume.SetUp failed for volume "config" : configmap "absent" not found'
+
+
+def event(reason, message="", version=1, kind="Warning"):
+    about = {"kind": "Pod", "namespace": "ci", "name": pod()["metadata"]["name"]}
+    metadata = {"namespace": "ci", "name": f"event-{version}", "resourceVersion": str(version)}
+    fields = {"type": kind, "reason": reason, "message": message}
+    return {"apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": about, **fields}
+
+
+def test_a_warning_event_says_why_a_pod_does_not_start_until_the_pod_gets_past_it():
+    objects = [*healthy(pod=pod(state=waiting("ContainerCreating"), age=100)), event("FailedMount", MOUNT)]
+    told = explain(objects)
+    assert (told.code, MOUNT in told.text, "large image" in told.text) == (1, True, False)
+    assert report([*objects, event("Pulling", version=2, kind="Normal")])["ok"]
+
+
+def test_warning_events_are_quoted_beside_what_the_status_says():
+    blocked = pod(state=waiting("ImagePullBackOff", "Back-off pulling image"))
+    text = explain([*healthy(pod=blocked), event("Failed", "401 Unauthorized")]).text
+    assert ("ImagePullBackOff" in text, "401 Unauthorized" in text) == (True, True)
+
+
+def test_a_preempted_runner_is_no_fault_of_the_image():
+    preempted = pod(state=exited(143))
+    preempted["status"].setdefault("conditions", []).append(
+        {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    )
+    told = explain(healthy(pod=preempted, runner=runner()))
+    assert (told.code, "1 stopped from outside" in told.text) == (0, True), told.text

@@ -1,6 +1,7 @@
 """What many scenarios do alike."""
 
 from events import commands as c
+from events.notes import RecordFailure
 from events.objects import Kind
 from sandbox.manifests import RUNNER_IMAGE
 from tests.world import HOST, fates
@@ -9,6 +10,7 @@ ID = "runner-scale-set-id"
 GH = "actions.github.com/"
 OTHER_URL = f"{HOST}/other-org"
 FOREIGN_FINALIZER = "example.com/hold"
+HOOKS = {"env": [{"name": "ACTIONS_RUNNER_CONTAINER_HOOKS", "value": "/hooks/index.js"}]}
 
 
 def name(obj):
@@ -99,6 +101,20 @@ def history(world):
 
 def events(world, reason):
     return [each for each in world.events if each.reason == reason]
+
+
+def failures(scale_set):
+    return [
+        effect for step in scale_set.steps for effect in step.effects if isinstance(effect, RecordFailure)
+    ]
+
+
+def reasons_within(world, scale_set, seconds):
+    seen = set()
+    for _ in range(seconds):
+        world.run(1)
+        seen.add(scale_set.ready.reason)
+    return seen
 
 
 def online(scale_set):

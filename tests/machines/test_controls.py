@@ -165,3 +165,18 @@ def test_a_loss_of_the_log_does_not_make_a_runner_young(world):
     world.run(500)
     world.lose_log()
     world.until(lambda: not first & names(ci.pods), 110)
+
+
+@pytest.mark.parametrize(("value", "status"), [("true", "True"), ("false", "False"), (None, "False")])
+def test_a_paused_set_is_ready_only_on_request(world, value, status):
+    ci = world.serve(min_runners=1, annotations={"arcfold/ready-when-paused": value} if value else {})
+    ci.edit(annotations={"arcfold/paused": "true"})
+    world.until(lambda: ci.status.get("drained"), 15)
+    assert (ci.ready[:2], ci.session.capacity) == ((status, "Paused"), 0)
+
+
+def test_a_bad_value_for_readiness_in_a_pause_is_named(world):
+    ci = world.serve()
+    ci.edit(annotations={"arcfold/ready-when-paused": "maybe"})
+    ci.until_ready("InvalidSpec", 5)
+    assert "arcfold/ready-when-paused" in ci.ready.message

@@ -96,6 +96,7 @@ def test_a_running_job_finishes_first_and_no_other_is_taken(world):
     assert (ci.ready.reason, "1 running job" in ci.ready.message) == ("Deleting", True)
     assert_survives(world, ci, job, 300)
     ci.until_gone(10)
+    world.run(world.delays_s["pod stop"])
     assert (late.assigned_at, ci.pods, ci.jit_secrets, ci.at_github) == (None, [], [], None)
 
 

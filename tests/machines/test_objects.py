@@ -47,7 +47,7 @@ def test_names_owners_and_finalizers(world):
     assert re.fullmatch("ci-runner-[a-z0-9]{5}", name(runner))
     assert name(runner) == name(pod) == name(secret) == only(ci.registrations).name
     for owned, owner in ((runner_set, ci.object), (runner, runner_set), (pod, runner), (secret, runner)):
-        reference = only(owned["metadata"]["ownerReferences"])
+        reference = only(each for each in owned["metadata"]["ownerReferences"] if each["name"] != "default")
         assert (reference["uid"], reference["controller"], reference["blockOwnerDeletion"]) == (
             uid(owner),
             True,

@@ -2,9 +2,10 @@
 
 import pytest
 
-from events.objects import Exit, Kind, Obstacle
+from events.objects import Exit, Kind, Obstacle, PodWarning
 from specs.observe import observe
-from specs.pods import MESSAGE_LIMIT, last_words
+from specs.output import MESSAGE_LIMIT, last_words
+from specs.pods import warnings_among
 
 RUNNING = {"running": {}}
 TOKEN = "ghp_" + "a1B2" * 9
@@ -48,7 +49,10 @@ def pod(phase, status=None, last_state=None, **states):
             Exit("runner", 137, "Evicted"),
         ),
         (pod("Failed", {"reason": "OutOfcpu", "message": "full"}), Exit(reason="OutOfcpu", message="full")),
-        (pod("Failed", {"conditions": [{"type": "DisruptionTarget", "reason": "Gc"}]}), Exit(reason="Gc")),
+        (
+            pod("Failed", {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "Gc"}]}),
+            Exit(reason="Disrupted", message="Gc"),
+        ),
         (pod("Pending", init=ended(2, message="no space")), Exit("init", 2, "", "no space")),
         (pod("Running", last_state=ended(1), runner=waiting("CrashLoopBackOff")), Exit("runner", 1)),
     ],
@@ -96,3 +100,72 @@ def test_messages_are_scrubbed():
 def test_last_words_are_the_end_of_the_output_and_hold_no_half_of_a_token():
     words = last_words(f"{'early ' * 500}{TOKEN} {'.' * (MESSAGE_LIMIT - 25)} end")
     assert (len(words) <= MESSAGE_LIMIT, words.endswith("end"), TOKEN[-8:] in words) == (True, True, False)
+
+
+ERROR = "An error occurred: Runner version v2.320.0 is deprecated and cannot receive messages."
+PREFIX = "[RUNNER 2026-12-01 10:00:00Z ERR  Listener]"
+
+
+@pytest.mark.parametrize(
+    ("error", "frame"),
+    [
+        (ERROR, PREFIX + "    at Example.Runner.Layer.RunAsync(Settings settings, CancellationToken token)"),
+        ("System.IO.IOException: No space left on device", "   at System.IO.File.Open(String path)"),
+        ("java.lang.IllegalStateException: no licence", "\tat org.example.Main.run(Main.java:12)"),
+        ("Error: Cannot find module 'hooks'", "    at /home/runner/k8s/index.js:10:3"),
+        ("panic: no bridge", "main.start(0x1)\n\t/src/main.go:5 +0x1d"),
+    ],
+)
+@pytest.mark.parametrize("lines_after", [1, 100])
+def test_last_words_hold_the_error_and_not_the_stack(error, frame, lines_after):
+    output = ["Starting up"] * 100 + [error] + [frame] * 40 + ["Exiting runner..."] * lines_after
+    words = last_words("\n".join(output))
+    assert (error in words, frame.split()[-1] in words) == (True, False)
+    assert words.endswith("Exiting runner...") and len(words) <= MESSAGE_LIMIT
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [
+        ({"reason": "Terminated", "message": "imminent node shutdown"}, "Terminated"),
+        (
+            {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}]},
+            "DeletionByPodGC",
+        ),
+        (
+            {"conditions": [{"type": "TerminationTarget", "status": "True", "reason": "StoppedByKueue"}]},
+            "Disrupted",
+        ),
+        ({"conditions": [{"type": "DisruptionTarget", "status": "False"}]}, None),
+        ({"reason": "DeadlineExceeded"}, None),
+    ],
+)
+def test_which_endings_are_disruptions(status, reason):
+    seen = pod("Failed", status, runner=ended(143, reason="Error"))
+    assert (seen.disruption and seen.disruption.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("states", "crashed"),
+    [
+        ({"dind": ended(1)}, "dind"),
+        ({"dind": waiting("CrashLoopBackOff"), "last_state": ended(1)}, "dind"),
+        ({"dind": RUNNING, "logs": ended(1)}, "logs"),
+        ({"dind": RUNNING, "logs": ended(0)}, None),
+    ],
+)
+def test_a_sidecar_that_crashed_beside_a_running_runner(states, crashed):
+    seen = pod("Running", runner=RUNNING, **states)
+    assert seen.sidecar_crash == (crashed and Exit(crashed, 1))
+
+
+def test_a_warning_is_overcome_by_later_progress_and_only_the_newest_of_a_reason_is_kept():
+    story = [("Warning", "FailedMount", "a"), ("Normal", "Pulling", ""), ("Warning", "Failed", "b")]
+    events = [
+        {"metadata": {"resourceVersion": str(version)}, "type": kind, "reason": reason, "message": message}
+        for version, (kind, reason, message) in enumerate([*story, ("Warning", "Failed", TOKEN)], 8)
+    ]
+    assert warnings_among(events) == (
+        PodWarning("Failed", "***"),
+        PodWarning("FailedMount", "a", overcome=True),
+    )

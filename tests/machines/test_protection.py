@@ -4,8 +4,10 @@ import pytest
 import structlog
 
 from events import commands as c
+from sandbox.manifests import further_rights
 from specs.marks import valid_label
 from tests.machines.support import (
+    HOOKS,
     annotations,
     assert_survives,
     current,
@@ -13,8 +15,11 @@ from tests.machines.support import (
     events,
     labels,
     land_job_as_runner_is_retired,
+    names,
     only,
+    patch,
     start_job,
+    template,
     until_online,
 )
 from tests.world import NAMESPACE
@@ -141,4 +146,78 @@ def test_without_the_rights_jobs_run_and_each_missing_one_costs_one_warning(make
         assert_survives(world, ci, start_job(world, ci), 300)
     missing = sorted(line["right"] for line in logged if "right" in line)
     assert missing == ["create events", "manage poddisruptionbudgets", "patch pods"]
-    assert (len(world.commands(c.MarkPod)), events(world, "WriteRefused")) == (4, [])
+    assert (len(world.commands(c.MarkPod)), events(world, "WriteRefused")) == (4 + 300 // 30, [])
+
+
+def test_pods_that_were_busy_before_the_right_was_granted_are_marked_at_the_cost_of_one(make_world):
+    world = make_world()
+    ci = world.serve()
+    jobs = ci.queue(20, duration_s=None)
+    world.until_running(jobs)
+    world.run(5)
+    world.clear_records()
+    world.run(120)
+    assert len(world.commands(c.MarkPod)) == 4
+
+    world.cluster.apply(further_rights(NAMESPACE))
+
+    world.until(lambda: all(labels(ci.pod_of(job)).get("arcfold/job-id") == job.id for job in jobs), 31)
+    world.until(lambda: budgets(world), 61)
+
+
+def covered_runners(world):
+    budget = world.cluster.peek("PodDisruptionBudget", NAMESPACE, "ci-job-pods")
+    (term,) = budget["spec"]["selector"]["matchExpressions"]
+    assert (term["key"], term["operator"]) == ("runner-pod", "In")
+    return set(term["values"])
+
+
+def test_with_container_hooks_a_second_budget_covers_the_pods_of_each_job_in_few_writes(world):
+    ci = world.serve(min_runners=1, spec=template(HOOKS))
+    assert covered_runners(world) == names(ci.runners)
+    world.clear_records()
+    jobs = ci.queue(30, duration_s=None)
+    world.until_running(jobs)
+    assert covered_runners(world) >= {job.runner_name for job in jobs}
+    assert len([each for each in world.writes if each.kind == "PodDisruptionBudget"]) <= 3
+    ci.edit(annotations={PROTECTION: "false"})
+    world.until(lambda: not budgets(world), 2)
+
+
+def test_a_budget_that_can_never_be_met_is_corrected(world):
+    world.serve()
+    patch(world, only(budgets(world)), spec={"minAvailable": 2**31 - 1})
+    world.lose_log()
+    world.until(lambda: only(budgets(world))["spec"]["minAvailable"] == "100%", 5)
+
+
+def owners(obj):
+    return [each["kind"] for each in obj["metadata"]["ownerReferences"]]
+
+
+def test_a_runner_set_gets_a_second_owner_after_failures_and_once_the_namespace_has_it(world):
+    world.fail(c.AddAnchor, times=2)
+    ci = world.serve()
+    assert owners(only(ci.runner_sets)) == ["AutoscalingRunnerSet", "ServiceAccount"]
+    world.cluster.delete("ServiceAccount", NAMESPACE, "default")
+    world.run(200)
+    assert (owners(only(ci.runner_sets)), ci.ready.reason) == (["AutoscalingRunnerSet"], "Serving")
+    world.cluster.apply([{"kind": "ServiceAccount", "metadata": {"namespace": NAMESPACE, "name": "default"}}])
+    world.until(lambda: len(owners(only(ci.runner_sets))) == 2, 61)
+
+
+@pytest.mark.parametrize("lose_log", [False, True])
+def test_a_set_waits_for_the_job_of_a_runner_set_that_the_garbage_collector_took_from_it(world, lose_log):
+    ci = world.serve(min_runners=1)
+    job, runner_set = start_job(world, ci), only(ci.runner_sets)
+    world.worker.stop()
+    ci.delete()
+    patch(world, runner_set, metadata={"ownerReferences": runner_set["metadata"]["ownerReferences"][1:]})
+    if lose_log:
+        world.lose_log()
+    world.worker.start()
+    world.run(60)
+    assert (ci.ready.reason, len(ci.live_pods)) == ("Deleting", 1)
+    assert_survives(world, ci, job)
+    ci.until_gone(10)
+    assert (ci.runner_sets, ci.runners, ci.at_github) == ([], [], None)

@@ -6,16 +6,8 @@ from events import commands as c
 from events.failures import Cause
 from events.objects import Kind
 from specs.observe import observe
-from tests.machines.support import OTHER_URL
+from tests.machines.support import OTHER_URL, reasons_within
 from tests.world import fates
-
-
-def reasons_within(world, scale_set, seconds):
-    seen = set()
-    for _ in range(seconds):
-        world.run(1)
-        seen.add(scale_set.ready.reason)
-    return seen
 
 
 def test_short_jobs_whose_messages_come_very_late_are_no_failures(world):

@@ -6,6 +6,7 @@ from events import commands as c
 from events.failures import Cause
 from events.objects import Kind
 from tests.machines.support import (
+    HOOKS,
     assert_survives,
     created,
     current,
@@ -23,7 +24,6 @@ from tests.machines.support import (
 )
 from tests.world import NAMESPACE, fates
 
-HOOKS = {"env": [{"name": "ACTIONS_RUNNER_CONTAINER_HOOKS", "value": "/hooks/index.js"}]}
 LAUNCH = [c.CreateRunner, c.RegisterRunner, c.CreatePod]
 
 
@@ -52,7 +52,10 @@ def test_a_runner_shows_its_job_and_leaves_nothing_at_no_further_call(world):
 @pytest.mark.parametrize("command", LAUNCH)
 def test_a_launch_with_an_unclear_outcome_ends_in_one_whole_runner(world, command, after_effect):
     world.fail(command, times=1, after_effect=after_effect)
-    assert_is_one_whole_runner(world, world.serve(min_runners=1))
+    ci = world.serve(min_runners=1)
+    until_online(world, ci, 1, within=1)
+    world.run(world.controller_settings.pod_create_timeout)
+    assert_is_one_whole_runner(world, ci)
 
 
 @pytest.mark.parametrize("after_effect", [False, True])

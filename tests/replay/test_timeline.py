@@ -173,7 +173,7 @@ def test_bad_options_are_refused(log, options, cause):
 def test_a_recording_shows_what_was_observed(recording):
     text = replay(recording).stdout
     assert "recorded beside ARC" in text
-    assert "seen Running -> Failed: exit code 1" in text
+    assert "seen Running -> Exited: exit code 1" in text
     assert "healthy runners: " in text
     assert "EphemeralRunnerSet" in replay(recording, "--at", "+30s").stdout
 

@@ -9,6 +9,7 @@ from tests.world import fates
 _PASSING_FATES = (
     *(fate for fate, _ in BAD_IMAGES.values()),
     *(fates.Crash(after_s=20), fates.Unschedulable(), fates.InitFails(), fates.SlowStart(25)),
+    *(fates.SidecarCrashes(), fates.SetUpFails(), fates.Crash(after_s=0)),
     *(
         fates.NeverConnects(),
         fates.HangsAfterJob(),
@@ -20,6 +21,7 @@ _OUTAGES = (
     *(("github", cause) for cause in (Cause.UNAVAILABLE, Cause.RATE_LIMITED)),
     ("admin_token", Cause.CREDENTIALS_REJECTED),
     ("kubernetes", Cause.UNAVAILABLE),
+    ("create Pod", Cause.CONFLICT),
     *((request, Cause.FORBIDDEN) for request in ("create Pod", "create Secret", "create EphemeralRunner")),
     *((operation, Cause.UNAVAILABLE) for operation in ("poll", "remove_runner", "generate_jit_config")),
 )
@@ -39,11 +41,12 @@ class Moves(User):
         kubelet, pod = self._world.kubelet, self._one_of(self.set.live_pods)
         if not pod:
             return None
-        how = self._random.choice((kubelet.oom_kill, kubelet.evict, kubelet.vanish, self._drain))
+        from_outside = (kubelet.evict, kubelet.preempt, kubelet.drain, kubelet.lose_node, kubelet.vanish)
+        how = self._random.choice((kubelet.oom_kill, kubelet.kill_listener, self._delete, *from_outside))
         how(pod)
         return how.__name__, pod["metadata"]["name"]
 
-    def _drain(self, pod):
+    def _delete(self, pod):
         self._world.cluster.delete("Pod", self._namespace, pod["metadata"]["name"])
 
     def unlabel_pod(self):

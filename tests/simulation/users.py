@@ -28,7 +28,11 @@ _CONTROLS = (
 
 def template(image, container="runner"):
     containers = [{"name": container, "image": image}]
-    return {"spec": {"initContainers": [{"name": "setup", "image": "setup:1"}], "containers": containers}}
+    init = [
+        {"name": "setup", "image": "setup:1"},
+        {"name": "dind", "image": "dind:1", "restartPolicy": "Always"},
+    ]
+    return {"spec": {"initContainers": init, "containers": containers}}
 
 
 class User:

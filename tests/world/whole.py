@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from events.commands import RecordEvent
 from events.failures import Cause, Failure
-from events.settings import Settings
+from events.settings import DEFAULT_SETTINGS
 from sandbox.github.core import Core
 from sandbox.github.model import DEFAULT_SCOPE
 from sandbox.manifests import release
@@ -35,7 +35,7 @@ DELAYS_S = {
 class World:
     def __init__(self, settings=None, *, generation="broker", further_rights=False, seed=0):
         self.now = START
-        self.controller_settings = settings or Settings()
+        self.controller_settings = settings or DEFAULT_SETTINGS
         self.delays_s = dict(DELAYS_S)
         self.github = Core(lambda: self.now, generation, seed=seed)
         self.settings = self.github.world.settings
@@ -91,7 +91,8 @@ class World:
     def install(self, name="ci", namespace=NAMESPACE, *, url=URL, credentials=None, **options):
         token = None if credentials is not None else self.issue_token()
         objects = release(name, namespace, url, {"github_token": token} if token else credentials, **options)
-        self.cluster.apply(objects)
+        about = {"namespace": namespace, "name": "default"}
+        self.cluster.apply([{"kind": "ServiceAccount", "metadata": about}, *objects])
         installed = self.sets[f"{namespace}/{name}"] = ScaleSet(self, objects, token)
         return installed
 

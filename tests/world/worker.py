@@ -107,7 +107,9 @@ class Worker:
         world = self._world
         self.cache, self._checkpoints_due = {}, set()
         self._connections = Connections(world)
-        self._executor = Executor(world.account, self._connections, world.controller_settings.namespace)
+        self._executor = Executor(
+            world.account, self._connections, world.controller_settings.namespace, lambda: world.now
+        )
 
     def _drain(self, key):
         self._woken.remove(key)

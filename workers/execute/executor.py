@@ -1,5 +1,6 @@
 """Runs one command to its outcome."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,9 @@ HANDLERS: dict[type, Callable[[Task, Any], None]] = {
     c.RemovePod: runners.remove_pod,
     c.MarkPod: runners.mark_pod,
     c.KeepBudget: objects.keep_budget,
+    c.AddAnchor: objects.add_anchor,
     c.ReadLog: runners.read_log,
+    c.ReadWarnings: runners.read_warnings,
     c.RegisterRunner: runners.register,
     c.DeregisterRunner: runners.deregister,
     c.CheckRunners: runners.check_runners,
@@ -52,9 +55,15 @@ HANDLERS: dict[type, Callable[[Task, Any], None]] = {
 
 
 class Executor:
-    def __init__(self, cluster: Cluster, connections: Connections, controller_namespace: str) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        connections: Connections,
+        controller_namespace: str,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._cluster, self._connections = cluster, connections
-        self._rights = OptionalRights()
+        self._rights = OptionalRights(clock)
         self._notices = Notices(cluster, self._rights, controller_namespace)
 
     def run(self, dispatch: Dispatch, fence: Callable[[], None]) -> Outcome | None:

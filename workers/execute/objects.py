@@ -7,6 +7,8 @@ from events import commands as c
 from events.failures import CallFailed, Cause
 from events.objects import Kind, Ref
 from events.results import Written
+from specs import names
+from specs.observe import has_anchor
 from workers.execute.task import Raw, Task
 
 CONFLICT_RETRIES = 4
@@ -85,15 +87,35 @@ def find_runners(task: Task, command: c.FindRunners) -> None:
 
 
 def keep_budget(task: Task, command: c.KeepBudget) -> None:
-    """A namesake that somebody else made is left alone."""
-    kind, about = "PodDisruptionBudget", task.body["metadata"]
-    with task.rights.using("manage poddisruptionbudgets", about["namespace"], quietly=not command.wanted):
-        existing = task.cluster.find(kind, about["namespace"], about["name"])
-        if command.wanted and not existing:
-            task.fence()
-            task.cluster.create(kind, about["namespace"], task.body)
-        elif existing and not command.wanted and _parent(existing) == command.owner.uid:
-            task.delete(Ref(kind, about["namespace"], about["name"], existing["metadata"]["uid"]))
+    kind, namespace = "PodDisruptionBudget", command.owner.namespace
+    with task.rights.using("manage poddisruptionbudgets", namespace, quietly=not command.wanted):
+        for budget in task.body["items"]:
+            name, spec = budget["metadata"]["name"], budget["spec"]
+            existing = task.cluster.find(kind, namespace, name)
+            if existing and _parent(existing) != command.owner.uid:
+                continue  # a namesake that somebody else made
+            if existing and not command.wanted:
+                task.delete(Ref(kind, namespace, name, existing["metadata"]["uid"]))
+            elif existing and any(existing["spec"].get(key) != value for key, value in spec.items()):
+                task.fence()
+                task.cluster.patch(kind, namespace, name, {"spec": spec})
+            elif command.wanted and not existing:
+                task.fence()
+                task.cluster.create(kind, namespace, budget)
+
+
+def add_anchor(task: Task, command: c.AddAnchor) -> None:
+    kind, name = names.ANCHOR_KIND, names.ANCHOR_NAME
+    anchor = task.read(Ref(kind, command.ref.namespace, name))
+    if not anchor or anchor["metadata"].get("deletionTimestamp"):
+        raise CallFailed(Cause.NOT_FOUND, f"the namespace has no {kind} {name}")
+    owner = {"apiVersion": "v1", "kind": kind, "name": name, "uid": anchor["metadata"]["uid"]}
+
+    def patch_for(raw: Raw) -> Raw | None:
+        owners = raw["metadata"].get("ownerReferences")
+        return {"metadata": {"ownerReferences": [*owners, owner]}} if owners and not has_anchor(raw) else None
+
+    _amend(task, command.ref, patch_for)
 
 
 def remove_listener_parts(task: Task, command: c.RemoveListenerParts) -> None:

@@ -5,17 +5,26 @@ from contextlib import suppress
 
 from events import commands as c
 from events.failures import CallFailed, Cause
-from events.objects import Kind, Ref
-from events.results import LogRead, RunnerDeregistered, RunnerRegistered, RunnersChecked, Standing
+from events.objects import Kind, PodWarning, Ref
+from events.results import (
+    LogRead,
+    RunnerDeregistered,
+    RunnerRegistered,
+    RunnersChecked,
+    Standing,
+    WarningsRead,
+)
 from specs import names
 from specs.bodies import object_metadata
-from specs.pods import last_words
+from specs.output import last_words
+from specs.pods import warnings_among
 from workers.actions import ActionsClient, Runner
 from workers.execute.task import ClaimLost, Task
 
 LAST_REMOVAL_ATTEMPTS = 3
-LOG_TAIL_LINES = 15
-LOG_TAIL_BYTES = 16_000
+# Enough to reach back past a long stack.
+LOG_TAIL_LINES = 300
+LOG_TAIL_BYTES = 128_000
 
 
 def create_runner(task: Task, command: c.CreateRunner) -> None:
@@ -96,12 +105,25 @@ def mark_pod(task: Task, command: c.MarkPod) -> None:
 
 
 def read_log(task: Task, command: c.ReadLog) -> None:
-    pod = command.pod
-    with task.rights.using("get pods/log", pod.namespace):
+    pod, tail = command.pod, ""
+    warnings: tuple[PodWarning, ...] = ()
+    with suppress(CallFailed), task.rights.using("get pods/log", pod.namespace):
         tail = task.cluster.pod_log(
-            pod.namespace, pod.name, names.RUNNER_CONTAINER, LOG_TAIL_LINES, LOG_TAIL_BYTES
+            pod.namespace, pod.name, command.container, LOG_TAIL_LINES, LOG_TAIL_BYTES
         )
-    task.result = LogRead(last_words(tail))
+    with suppress(CallFailed):
+        warnings = _warnings(task, pod)
+    task.result = LogRead(last_words(tail), warnings)
+
+
+def read_warnings(task: Task, command: c.ReadWarnings) -> None:
+    task.result = WarningsRead({pod.name: _warnings(task, pod) for pod in command.pods})
+
+
+def _warnings(task: Task, pod: Ref) -> tuple[PodWarning, ...]:
+    about = f"involvedObject.kind={Kind.POD},involvedObject.name={pod.name}"
+    with task.rights.using("list events", pod.namespace):
+        return warnings_among(task.cluster.list("Event", pod.namespace, fields=about)[0])
 
 
 def _find(client: ActionsClient, name: str, runner_id: int) -> Runner | None:
