@@ -57,7 +57,7 @@ class Keeper:
         self._order = self._opened_for = self._target = None
         self._opened = self._failure = self._recorded = None
         self._epoch = self._ended_id = ""
-        self._failures = self._cursor = 0
+        self._failures = self._cursor = self._unacknowledged = 0
         self._retry_at = 0.0
         self._awake = self._dead = False
 
@@ -112,7 +112,7 @@ class Keeper:
                 self._ended_id = order.session_id
         self.session = session or client.create_session(order.scale_set_id, OWNER)
         self.session.open_polls += 1
-        self._opened_for, self._cursor, self._recorded = order, 0, None
+        self._opened_for, self._cursor, self._unacknowledged, self._recorded = order, 0, 0, None
         counts = self.session.scale_set.statistics
         statistics = Statistics(
             available=counts.available_jobs,
@@ -129,6 +129,7 @@ class Keeper:
 
     def _poll(self, order):
         client, session = self._connections.client(order.access), self.session
+        self._acknowledge(client)
         if message := client.poll(session, self._cursor, order.capacity):
             if message.id != self._recorded:
                 received = messages.received(order.scale_set_id, message)
@@ -138,12 +139,17 @@ class Keeper:
             offered = [job.request_id for job in message.jobs if job.type == "JobAvailable"]
             if offered:
                 client.acquire(session, offered)
-            self._cursor = message.id
-            client.acknowledge(session, message.id)
+            self._cursor = self._unacknowledged = message.id
+            self._acknowledge(client)
             self.wake()
         if self._failure:
             self._report(facts.SessionRecovered(order.scale_set_id))
         self._failure, self._failures = None, 0
+
+    def _acknowledge(self, client):
+        if self._unacknowledged:
+            client.acknowledge(self.session, self._unacknowledged)
+            self._unacknowledged = 0
 
     def _pause_after(self, order, failure):
         earlier = self._failures
