@@ -124,7 +124,7 @@ class ReadLog(Call, frozen=True):
     """Reads a container's last output and its pod's Warning Events, as far as the rights allow."""
 
     pod: Ref
-    container: str = "runner"
+    init_container: str = ""  # empty for the runner
 
 
 class ReadWarnings(Call, frozen=True):

@@ -45,7 +45,9 @@ def look_for_pod(v: RunnerView) -> Effects:
 
 def read_log(v: RunnerView) -> Effects:
     ending = v.runner.pod.exit if v.runner.pod else None
-    yield c.ReadLog(v.pod_ref, ending.container if ending and ending.container else names.RUNNER_CONTAINER)
+    yield c.ReadLog(
+        v.pod_ref, ending.container if ending and ending.container != names.RUNNER_CONTAINER else ""
+    )
 
 
 def remove_pod(v: RunnerView) -> Effects:

@@ -105,12 +105,10 @@ def mark_pod(task: Task, command: c.MarkPod) -> None:
 
 
 def read_log(task: Task, command: c.ReadLog) -> None:
-    pod, tail = command.pod, ""
+    pod, container, tail = command.pod, command.init_container or names.RUNNER_CONTAINER, ""
     warnings: tuple[PodWarning, ...] = ()
     with suppress(CallFailed), task.rights.using("get pods/log", pod.namespace):
-        tail = task.cluster.pod_log(
-            pod.namespace, pod.name, command.container, LOG_TAIL_LINES, LOG_TAIL_BYTES
-        )
+        tail = task.cluster.pod_log(pod.namespace, pod.name, container, LOG_TAIL_LINES, LOG_TAIL_BYTES)
     with suppress(CallFailed):
         warnings = _warnings(task, pod)
     task.result = LogRead(last_words(tail), warnings)
