@@ -14,7 +14,9 @@ from tests.simulation.moves import EVERYDAY, MOVES, THEMES, Moves
 from tests.simulation.users import BAD_IMAGES, BAD_URL, GROUPS, OTHER_URL
 from tests.simulation.weather import StormyWorld
 from tests.world import URL, Violation
+from tests.world.cluster import USER
 from tests.world.github import scope_name
+from tests.world.safety import key_of
 
 NOT_LIVE = "not live"
 LEAK = "leak"
@@ -201,6 +203,12 @@ class Run:
             self._recorded.add(recorded)
             if change.gone:
                 self._forced.add(recorded)
+            if change.gone and change.actor == USER and key_of(change.new) in self.world.streams:
+                # A new id may not have been recorded yet.
+                known = self.world.worker.fold_of(key_of(change.new)).state.registration
+                if known.found:
+                    scope = self.world.github.scope(scope_name(known.found_at_url))
+                    self._forced.add(scope.scale_sets.get(known.found.id))
 
     def _strangers_now(self):
         scope = self.world.github.scope(scope_name(OTHER_URL))
