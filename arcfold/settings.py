@@ -81,7 +81,7 @@ GENERAL_SETTINGS = (
     Setting(
         "pod-create-timeout",
         duration(),
-        "The API server must create a pod within this time. Raise it for slow admission webhooks.",
+        "The API server must create a pod within this time. It must exceed the time that admission webhooks take.",
         format_duration(_DEFAULT.settings.pod_create_timeout),
     ),
     Setting(
@@ -98,6 +98,12 @@ GENERAL_SETTINGS = (
         SIZE,
         "A scale set's log is trimmed sooner when it is larger than this.",
         f"{_DEFAULT.retention_bytes // MIB}Mi",
+    ),
+    Setting(
+        "retention-total",
+        SIZE,
+        "When all logs together are larger than this, the largest are trimmed.",
+        unset="no limit",
     ),
     Setting(
         "api-qps",
@@ -185,6 +191,7 @@ def build_config(values: Mapping[str, Any]) -> Config:
         lease_s=values["lease"],
         retention_s=values["retention"],
         retention_bytes=values["retention_size"],
+        retention_total_bytes=values["retention_total"],
         api_qps=values["api_qps"],
         metrics_addr=values["metrics_addr"] or "",
         health_addr=values["health_probe_bind_address"] or "",

@@ -16,6 +16,7 @@ class Config(msgspec.Struct, frozen=True):
     lease_s: float = 4.0
     retention_s: float = 86400.0
     retention_bytes: int = 256 * MIB  # of one scale set's log
+    retention_total_bytes: int | None = None  # of all logs together
     api_qps: float = 0.0  # 0: no limit
     metrics_addr: str = ""  # `:port` or `host:port`; empty: off
     health_addr: str = ""  # likewise, and it may be the same

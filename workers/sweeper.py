@@ -1,4 +1,4 @@
-"""Fires timers, repairs or reports what dead processes left, and makes room in a full Redis."""
+"""Fires timers, repairs or reports what dead processes left, and has the logs trimmed."""
 
 import math
 import threading
@@ -10,15 +10,18 @@ from redis.exceptions import OutOfMemoryError
 
 from events.failures import Cause, Failure
 from events.log import Store
-from events.log.working import make_room, report_unheld, sweep
+from events.log.working import report_unheld, sweep
 from workers import health
+from workers.config import Config
 from workers.outage import Outage
+from workers.trimmer import Trimmer
 
 log = structlog.get_logger()
 
 _INTERVAL_S = 0.5
 _FULL_REMINDER_S = 30.0
 _ROLL_CALL_S = 1.0  # it looks at every session, so it does not follow each timer
+_TRIM_S = 2.0
 _UNHELD_LEASES = 2.5  # long enough for a listener process to be replaced
 _UNHELD = Failure(
     Cause.UNAVAILABLE, "no listener process holds this scale set's session: check that `arcfold listen` runs"
@@ -26,11 +29,13 @@ _UNHELD = Failure(
 
 
 class Sweeper:
-    def __init__(self, store: Store, outage: Outage, lease_s: float) -> None:
+    def __init__(self, config: Config, store: Store, outage: Outage, ruling: threading.Event) -> None:
         self._store = store
         self._outage = outage
-        self._unheld_s = _UNHELD_LEASES * lease_s
-        self._roll_call_at = self._warn_at = 0.0
+        self._ruling = ruling
+        self._trimmer = Trimmer(config, store)
+        self._unheld_s = _UNHELD_LEASES * config.lease_s
+        self._roll_call_at = self._trim_at = self._warn_at = 0.0
         self._due_at = math.inf
         self._changed = threading.Condition()
 
@@ -60,12 +65,18 @@ class Sweeper:
             if time.monotonic() >= self._roll_call_at:
                 self._roll_call_at = time.monotonic() + _ROLL_CALL_S
                 report_unheld(self._store, self._unheld_s, _UNHELD)
+            if self._ruling.is_set() and time.monotonic() >= self._trim_at:
+                self._trim_at = time.monotonic() + _TRIM_S
+                self._trimmer.trim()
         except OutOfMemoryError:
-            make_room(self._store)
-            if time.monotonic() >= self._warn_at:
-                self._warn_at = time.monotonic() + _FULL_REMINDER_S
-                log.warning(
-                    "Redis is full, so history is dropped: raise its maxmemory, or lower --retention-size"
-                )
+            self._make_room()
             return math.inf
         return math.inf if next_timer_s is None else next_timer_s
+
+    def _make_room(self) -> None:
+        if self._trimmer.trim():  # a lowered retention may free enough
+            return
+        self._trimmer.make_room()
+        if time.monotonic() >= self._warn_at:
+            self._warn_at = time.monotonic() + _FULL_REMINDER_S
+            log.warning("Redis is full, so history is dropped: raise its maxmemory, or lower --retention-total")

@@ -50,7 +50,7 @@ class Worker:
         self._outage = RedisOutage(store)
         self._membership = Membership(store, worker_version(config.settings), config.lease_s)
         self._calls = Calls(store, executor, self._outage, meter)
-        self._sweeper = Sweeper(store, self._outage, config.lease_s)
+        self._sweeper = Sweeper(config, store, self._outage, self._membership.ruling)
         self._folder = Folder(
             config,
             store,

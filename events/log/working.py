@@ -88,8 +88,3 @@ def sweep(store: Store) -> float | None:
 def report_unheld(store: Store, patience_s: float, failure: Failure) -> None:
     """Appends a `SessionFailed` for each ordered session that has been found without a holder this long."""
     store.run("working.report_unheld", milliseconds(patience_s), encode(failure))
-
-
-def make_room(store: Store) -> None:
-    """Drops all history that no fold needs."""
-    store.run("working.make_room")

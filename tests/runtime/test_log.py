@@ -10,7 +10,8 @@ from events.log import connect
 from events.log.folding import Commit, Cursor, Lease, LeaseLost, Outranked, Retention
 from events.log.listening import SessionLeases
 from events.log.watching import Delivery, Deposed, WatcherTerm
-from events.log.working import Claim, answer_calls, make_room, report_unheld, start_call, sweep
+from events.log.trimming import cut
+from events.log.working import Claim, answer_calls, report_unheld, start_call, sweep
 from events.objects import Kind
 from tests.runtime.support import KEY, RETENTION, commit, deliver, eventually, lease_of, logged, member, names
 
@@ -210,7 +211,7 @@ def test_a_full_redis_refuses_facts_and_gives_up_history(store):
     for refused in (lambda: deliver(store, FACT), lambda: sweep(store)):
         with pytest.raises(OutOfMemoryError):
             refused()
-    make_room(store)
+    assert cut(store, KEY, 3600, 0)
     assert names(store) == ["Checkpoint"]
 
 

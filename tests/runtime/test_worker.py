@@ -28,6 +28,7 @@ from events.objects import SetObject, SetSpec, Template
 from events.settings import Settings
 from specs.fold import Dispatch
 from tests.runtime.support import KEY, deliver, eventually, logged, running
+from tests.runtime.test_trimmer import fill
 from workers import folder, worker
 from workers.config import Config
 from workers.fold_queue import FoldQueue
@@ -92,8 +93,9 @@ def rig(server, monkeypatch):
             unhang.wait()
         return Outcome(dispatch.call)
 
-    def start(**settings):
-        config = Config(server.url, Settings(**settings), lease_s=2, retention_bytes=80_000)
+    def start(size=80_000, total=None, **settings):
+        limits = {"retention_bytes": size, "retention_total_bytes": total}
+        config = Config(server.url, Settings(**settings), lease_s=2, **limits)
         return stack.enter_context(running(partial(worker.run, config, None)))
 
     monkeypatch.setattr(folder, "Fold", ToyFold)
@@ -135,6 +137,28 @@ def test_a_deadline_is_kept_by_a_worker_that_starts_from_the_checkpoint(rig, sto
     rig.start()
     eventually(lambda: "later" in answered(store))
     assert rig.ran == ["now", "later"] and len(logged(store, Configured)) == 1
+
+
+def test_a_lower_size_trims_an_idle_log_that_has_no_checkpoint_yet(rig, store):
+    stop = rig.start(size=1 << 30)
+    want(store, *"abcde", padding="x" * 20_000)
+    eventually(lambda: len(answered(store)) == 5 and not store.redis.exists("arcfold:wakeups"))
+    stop.set()
+    assert not logged(store, Checkpoint)
+    rig.start(size=50_000)
+    eventually(lambda: not logged(store, TemplateSeen))
+
+
+def test_a_redis_that_starts_above_its_maxmemory_keeps_the_new_total_and_serves(rig, server, store, capsys):
+    for key in ("ci/a", "ci/b"):
+        fill(store, key, segments=40, size=100_000)
+    store.redis.config_set("maxmemory", store.redis.info("memory")["used_memory"] - 3_000_000)
+    rig.start(size=1 << 30, total=2_050_000)
+    eventually(lambda: [len(logged(store, Checkpoint, key)) for key in ("ci/a", "ci/b")] == [11, 11])
+    want(store, "after")
+    eventually(lambda: "after" in answered(store))
+    assert len(logged(store, TemplateSeen, "ci/a")) == 10
+    assert "Redis is full" not in "".join(capsys.readouterr())
 
 
 def test_a_stop_hands_back_unfinished_calls(rig, store):

@@ -114,15 +114,20 @@ local function open(key)
   return begin_epoch(key, existed and 'Redis may have lost writes' or 'there was no log'), true
 end
 
-local function trim(key, keep_ms, keep_bytes)
+local function position_of(id) return tonumber(string.match(id, '%d+$')) end
+
+-- Entries from the position `reads_from` on, if it is given, stay.
+local function trim(key, keep_ms, keep_bytes, reads_from)
   local bytes = tonumber(call('HGET', meta_of(key), 'bytes')) or 0
   while true do
     local oldest, following = unpack(call('LRANGE', bases_of(key), 0, 1))
     if not following then return end
     local too_large = bytes - string.match(oldest, '%d+$') > keep_bytes
     if not too_large and leading_number(following) >= now - keep_ms then return end
+    local start = string.match(following, '^%S+')
+    if reads_from and position_of(start) > reads_from then return end
     call('LPOP', bases_of(key))
-    call('XTRIM', log_of(key), 'MINID', string.match(following, '^%S+'))
+    call('XTRIM', log_of(key), 'MINID', start)
   end
 end
 

@@ -8,8 +8,6 @@ local CRASHES_FORGOTTEN_MS, LONGEST_PAUSE_MS = 600000, 60000
 local key, worker, token, keep_ms, keep_bytes = arg(), arg(), arg(), number(), number()
 local meta = meta_of(key)
 
-local function position_of(id) return tonumber(string.match(id, '%d+$')) end
-
 local function holds_lease()
   local epoch, began = open(key)
   if began then wake(key, false) end
@@ -80,8 +78,10 @@ function script.take()
   if machines and machines ~= fingerprint then epoch = begin_epoch(key, 'the machines changed') end
   call('HSET', meta, 'holder', worker, 'token', token, 'fingerprint', fingerprint)
   call('ZADD', WAKEUPS, whole(now + WAKEUP_TTL_MS), key)
-  if epoch == cached_epoch and can_resume(start) then return page(epoch, start, false) end
-  return page(epoch, call('HGET', meta, 'base'), true)
+  local cold = not (epoch == cached_epoch and can_resume(start))
+  if cold then start = call('HGET', meta, 'base') end
+  call('HSET', meta, 'reads_from', whole(position_of(start)))
+  return page(epoch, start, cold)
 end
 
 function script.read()

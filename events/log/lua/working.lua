@@ -120,14 +120,3 @@ function script.report_unheld()
     end
   end
 end
-
-function script.make_room()
-  for _, key in ipairs(call('ZRANGE', SETS, 0, -1)) do
-    if call('HEXISTS', meta_of(key), 'retired') == 1 then
-      call('DEL', meta_of(key), log_of(key), bases_of(key))
-      call('ZREM', SETS, key)
-    else
-      trim(key, 0, 0)
-    end
-  end
-end
