@@ -79,4 +79,6 @@ class Sweeper:
         self._trimmer.make_room()
         if time.monotonic() >= self._warn_at:
             self._warn_at = time.monotonic() + _FULL_REMINDER_S
-            log.warning("Redis is full, so history is dropped: raise its maxmemory, or lower --retention-total")
+            log.warning(
+                "Redis is full, so history is dropped: raise its maxmemory, or lower --retention-total"
+            )

@@ -48,7 +48,9 @@ settings: {}
 retention:
   time: 1d
   size: 256Mi # of each scale set's log
-  scaleSets: 3 # how many full logs the bundled Redis has room for
+  # Of all logs together; the largest are trimmed first. The memory of the bundled Redis follows from it.
+  total: null # default: 768Mi or three full logs, whichever is more; with your own Redis, no limit
+  scaleSets: null # how many full logs the bundled Redis has room for; it sets the default of `total`
 
 metrics:
   controllerManagerAddr: "" # such as ":8080"; default: off, unless podMonitor is enabled
@@ -88,14 +90,19 @@ redis:
   # Set this where the chart is rendered without the cluster, as Argo CD does.
   passwordSecret: ""
   image:
-    repository: redis
+    repository: docker.io/library/redis
     tag: 8.8.0
     pullPolicy: IfNotPresent
   resources: {} # laid over the defaults, whose memory limit follows from `retention`
+  # To change the size or class of an existing volume, see docs/redis.md.
   persistence:
     enabled: true
     size: 5Gi
-    storageClass: ""
+    storageClass: "" # default: the cluster's
+    # Refuse to make a claim that nothing would bind. It takes the right to list StorageClasses and PersistentVolumes.
+    checkClass: null # default: on, unless the installer's rights may end at the namespace
+  # Drop a history that is too large for the memory limit before Redis starts. It needs `sh` in the image.
+  checkFiles: true
   networkPolicy: true
   podSecurityContext:
     runAsNonRoot: true

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+import pytest
 import yaml
 
 from sandbox import binaries
@@ -12,6 +13,7 @@ from sandbox.processes import LOOPBACK, free_port
 from tests.e2e.harness import ROOT, SCRIPTS, Process
 
 CHART = ROOT / "charts" / "arcfold"
+RELEASED = "f6a33dc"
 
 
 class Helm:
@@ -40,6 +42,95 @@ class Helm:
 def container_of(workload):
     [container] = workload["spec"]["template"]["spec"]["containers"]
     return container
+
+
+def of_kind(objects, kind):
+    return [each for each in objects if each["kind"] == kind]
+
+
+def memory_of(stateful_set):
+    """Redis's maxmemory in MiB, and its container's limit."""
+    server = container_of(stateful_set)
+    allowed = server["args"][server["args"].index("--maxmemory") + 1]
+    return int(allowed.removesuffix("mb")), server["resources"]["limits"]["memory"]
+
+
+def released_chart(directory):
+    files = subprocess.run(["git", "archive", RELEASED, "charts"], cwd=ROOT, capture_output=True)
+    if files.returncode:
+        pytest.skip(f"this checkout lacks the released commit {RELEASED}")
+    subprocess.run(["tar", "-x", "-C", directory], input=files.stdout, check=True)
+    return directory / "charts" / "arcfold"
+
+
+def storage_class(name, *, default=False):
+    marks = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": name, "annotations": marks},
+        "provisioner": "example.com/none",
+        "allowVolumeExpansion": True,
+    }
+
+
+def volume(name, storage_class="", size="5Gi"):
+    spec = {
+        "storageClassName": storage_class,
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": size},
+        "hostPath": {"path": "/unused"},
+    }
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}
+
+
+def persistence(**values):
+    return {"redis": {"persistence": values}}
+
+
+class Release:
+    """The release `arcfold` in one namespace."""
+
+    CLAIM = "data-arcfold-redis-0"
+
+    def __init__(self, helm, cluster, namespace):
+        self.helm, self.cluster, self.namespace = helm, cluster, namespace
+
+    def attempt(self, values=None, *flags, chart=CHART):
+        where = ("--namespace", self.namespace, "--skip-crds")
+        return self.helm.attempt("upgrade", "--install", "arcfold", chart, *where, *flags, values=values)
+
+    def apply(self, *arguments, **options):
+        result = self.attempt(*arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def refusal(self, values):
+        """Helm's words, having seen that it changed nothing."""
+
+        def made():
+            kinds = ("Secret", "StatefulSet", "Deployment", "PersistentVolumeClaim")
+            found = [each for kind in kinds for each in self.cluster.list(kind, self.namespace)]
+            return [(each["metadata"]["uid"], each.get("spec")) for each in found]
+
+        before, result = made(), self.attempt(values)
+        assert (result.returncode, made()) == (1, before)
+        return result.stderr
+
+    def roll_back(self, revision):
+        self.helm("rollback", "arcfold", str(revision), "--namespace", self.namespace)
+
+    def uninstall(self):
+        self.helm("uninstall", "arcfold", "--namespace", self.namespace, "--ignore-not-found")
+
+    @property
+    def claim(self):
+        return self.cluster.get("PersistentVolumeClaim", self.namespace, self.CLAIM)
+
+    @property
+    def stateful_set(self):
+        [found] = self.cluster.list("StatefulSet", self.namespace)
+        return found
 
 
 class Node:

@@ -12,7 +12,7 @@ from sandbox.processes import LOOPBACK
 from specs.crds import crds
 from tests.e2e.arc_objects import ERAS, LeftByArc
 from tests.e2e.harness import HOME, ROOT, SCOPE, all_run, all_succeed, eventually
-from tests.e2e.helm import CHART, Helm, Node, container_of
+from tests.e2e.helm import CHART, Helm, Node, container_of, memory_of, of_kind
 
 ALL_OPTIONAL = dict.fromkeys(("events", "podLogs", "patchPods", "podDisruptionBudgets"), True)
 VALUES_OF_ARC = {
@@ -72,10 +72,6 @@ def install(stage, helm):
         helm("uninstall", "fold", "--namespace", namespace, "--ignore-not-found")
 
 
-def of_kind(objects, kind):
-    return [each for each in objects if each["kind"] == kind]
-
-
 def bound_to_the_chart(stage, objects, home):
     """As the scale-set chart does it: the account is read off the one Deployment with ARC's label."""
     [found] = stage.cluster.list("Deployment", labels="app.kubernetes.io/part-of=gha-rs-controller")
@@ -113,7 +109,8 @@ def takes_logins(url):
 
 @pytest.mark.cluster
 def test_one_install_takes_over_and_serves_with_its_own_redis_and_rights(stage, helm, install):
-    notes, node = install(HOME, {**VALUES_OF_ARC, "rbac": {"optional": ALL_OPTIONAL}})
+    volume_comes_later = {"redis": {"persistence": {"checkClass": False}}}
+    notes, node = install(HOME, {**VALUES_OF_ARC, **volume_comes_later, "rbac": {"optional": ALL_OPTIONAL}})
     [stateful_set], deployments = (
         stage.cluster.list("StatefulSet", HOME),
         stage.cluster.list("Deployment", HOME),
@@ -258,8 +255,7 @@ def test_optional_rights_can_be_kept_to_some_namespaces(offline):
 def test_every_pod_passes_the_restricted_standard_and_only_the_roles_reach_redis(stage, offline):
     enforced = {"pod-security.kubernetes.io/enforce": "restricted"}
     stage.cluster.patch("Namespace", None, stage.namespace, {"metadata": {"labels": enforced}})
-    values = {"redis": {"persistence": {"enabled": False}}, "serviceAccount": {"name": "fold"}}
-    objects = offline.render(values, namespace=stage.namespace)
+    objects = offline.render({"serviceAccount": {"name": "fold"}}, namespace=stage.namespace)
     stage.cluster.apply(of_kind(objects, "ServiceAccount"))
     templates = [each["spec"]["template"] for each in objects if "template" in each.get("spec", {})]
     [policy] = of_kind(objects, "NetworkPolicy")
@@ -282,15 +278,33 @@ def test_every_pod_passes_the_restricted_standard_and_only_the_roles_reach_redis
     assert selected(policy["spec"]["ingress"][0]["from"][0]["podSelector"]) == ["listen", "watch", "work"]
 
 
-def test_the_memory_of_redis_follows_the_retention(offline):
-    objects = offline.render({"retention": {"size": "0.5Gi", "scaleSets": 4}})
+@pytest.mark.parametrize(
+    ("retention", "redis_values", "expected"),
+    [
+        ({}, {}, ("256Mi", "768Mi", 1216, "1824Mi")),
+        ({"size": "32Mi"}, {}, ("32Mi", "768Mi", 1216, "1824Mi")),
+        ({"size": "1Gi"}, {}, ("1024Mi", "3072Mi", 4672, "7008Mi")),
+        ({"size": "0.5Gi", "scaleSets": 4}, {}, ("512Mi", "2048Mi", 3136, "4704Mi")),
+        ({"total": "128Mi"}, {}, ("256Mi", "128Mi", 256, "384Mi")),
+        ({"total": "128Mi", "scaleSets": 1}, {}, ("256Mi", "128Mi", 448, "672Mi")),
+        ({"size": "32Mi"}, {"resources": {"limits": {"memory": "256Mi"}}}, ("32Mi", "96Mi", 208, "256Mi")),
+        ({"size": "32Mi"}, {"persistence": {"size": "768Mi"}}, ("32Mi", "128Mi", 256, "384Mi")),
+    ],
+)
+def test_the_memory_of_redis_follows_the_retention(offline, retention, redis_values, expected):
+    size, total, *memory = expected
+    objects = offline.render({"retention": retention, "redis": redis_values})
 
-    server = container_of(*of_kind(objects, "StatefulSet"))
-    allowed = int(server["args"][server["args"].index("--maxmemory") + 1].removesuffix("mb"))
-    assert 4 * 512 < allowed < int(server["resources"]["limits"]["memory"].removesuffix("Mi"))
-    assert all(
-        "--retention-size=512Mi" in container_of(each)["args"] for each in of_kind(objects, "Deployment")
-    )
+    assert memory_of(*of_kind(objects, "StatefulSet")) == tuple(memory)
+    for container in map(container_of, of_kind(objects, "Deployment")):
+        assert f"--retention-size={size}" in container["args"]
+        assert {"name": "ARCFOLD_RETENTION_TOTAL", "value": total} in container["env"]
+
+
+def test_your_own_redis_has_a_total_only_if_you_give_one(offline):
+    own = {"redis": {"external": {"secretName": "cache"}}}
+    assert "RETENTION_TOTAL" not in str(offline.render(own))
+    assert "RETENTION_TOTAL" in str(offline.render({**own, "retention": {"total": "1Gi"}}))
 
 
 def test_monitoring_scrapes_a_port_that_exists_and_alerts_on_series_that_do(offline):
@@ -316,6 +330,10 @@ def test_monitoring_scrapes_a_port_that_exists_and_alerts_on_series_that_do(offl
         ({"serviceAccount": {"create": False}}, "set serviceAccount.name"),
         ({"serviceAccount": {"name": "default"}}, "choose another name"),
         ({"retention": {"size": "lots"}}, "write it like 256Mi"),
+        ({"retention": {"total": 768}}, "write it like 768Mi"),
+        ({"retention": {"total": "768m"}}, "write it like 256Mi"),
+        ({"retention": {"scaleSets": 0}}, "1 or more"),
+        ({"settings": {"retention-total": "1Gi"}}, "use retention.total"),
         ({"redis": {"resources": {"limits": {"memory": "256Mi"}}}}, "lower retention.size"),
         ({"settings": {"watch-single-namespace": "ci"}}, "use flags.watchSingleNamespace"),
         ({"metrics": {"controllerManagerAddr": 8080}}, 'write it like ":8080"'),

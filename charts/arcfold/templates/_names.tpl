@@ -24,6 +24,19 @@
 {{ include "arcfold.fullname" . }}-redis
 {{- end }}
 
+{{/*
+Earlier releases have a StatefulSet named as the Service. Its claim template and its OrderedReady policy cannot be
+changed, so this one has another name, and replaces it.
+*/}}
+{{- define "arcfold.redisStatefulSet" -}}
+{{ include "arcfold.fullname" . | trunc 42 | trimSuffix "-" }}-log-redis
+{{- end }}
+
+{{/* As that earlier StatefulSet names it, so that its volume is kept on an upgrade and on a rollback. */}}
+{{- define "arcfold.redisClaim" -}}
+data-{{ include "arcfold.redis" . }}-0
+{{- end }}
+
 {{- define "arcfold.selector" -}}
 app.kubernetes.io/name: arcfold
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

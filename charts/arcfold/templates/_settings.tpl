@@ -2,17 +2,12 @@
 {{- define "arcfold.mebibytes" -}}
 {{- $given := index . 1 }}
 {{- $text := kindIs "float64" $given | ternary (int64 $given) $given | toString }}
-{{- if not (regexMatch "^[0-9]+(\\.[0-9]+)?([kMGT]|[KMGT]i)?$" $text) }}
+{{- if or (regexMatch "^[0-9.]{1,9}m$" $text) (not (regexMatch "^[0-9]+(\\.[0-9]+)?([eE][0-9]+|[mkMGTPE]|[KMGTPE]i)?$" $text)) }}
 {{- fail (printf "%s: %q is not a size; write it like 256Mi or 1Gi" (index . 0) $text) }}
 {{- end }}
-{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
-{{- divf (mulf (regexFind "^[0-9.]+" $text) (get $units (regexFind "[A-Za-z]*$" $text))) 1048576 | ceil | int64 }}
-{{- end }}
-
-{{/* In MiB. A log is trimmed only at a checkpoint, so it overshoots; the rest is for leases and queues. */}}
-{{- define "arcfold.redisMemory" -}}
-{{- $log := include "arcfold.mebibytes" (list "retention.size" .Values.retention.size) }}
-{{- add 64 (div (mul 3 $log .Values.retention.scaleSets) 2) }}
+{{- /* The API server stores 1.1Gi in thousandths of a byte. */}}
+{{- $units := dict "m" 1e-3 "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "E" 1e18 "Ki" 0x1p10 "Mi" 0x1p20 "Gi" 0x1p30 "Ti" 0x1p40 "Pi" 0x1p50 "Ei" 0x1p60 }}
+{{- divf (mulf (regexFind "^[0-9.]+([eE][0-9]+)?" $text | float64) (get $units (regexFind "[A-Za-z]*$" $text))) 1048576 | ceil | int64 }}
 {{- end }}
 
 {{/* The port of an address, or nothing if it is off. Takes the value's name and the address. */}}

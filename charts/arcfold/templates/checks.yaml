@@ -8,8 +8,8 @@
 {{- if eq (include "arcfold.account" .) "default" }}
 {{- fail "serviceAccount.name cannot be default, whose rights every pod of the namespace has: choose another name" }}
 {{- end }}
-{{- if lt (int .Values.retention.scaleSets) 1 }}
-{{- fail "retention.scaleSets must be 1 or more: give the number of scale sets that you expect" }}
+{{- if and (not (kindIs "invalid" .Values.retention.scaleSets)) (lt (int .Values.retention.scaleSets) 1) }}
+{{- fail "retention.scaleSets must be 1 or more: give the number of full logs to make room for, or set retention.total instead" }}
 {{- end }}
 {{- /* Rights, ports and Redis's memory follow from these, so the chart must know them. */}}
 {{- range $flag, $value := dict
@@ -18,6 +18,7 @@
   "watch-namespace" "flags.watchSingleNamespace"
   "redis-url" "redis.external.secretName"
   "retention-size" "retention.size"
+  "retention-total" "retention.total"
   "metrics-addr" "metrics.controllerManagerAddr"
   "health-probe-bind-address" "flags.healthProbeBindAddress"
 }}
@@ -29,7 +30,7 @@
 {{- $needed := include "arcfold.redisMemory" . | int }}
 {{- with ((.Values.redis.resources).limits).memory }}
 {{- if le (include "arcfold.mebibytes" (list "redis.resources.limits.memory" .) | int) $needed }}
-{{- fail (printf "redis.resources.limits.memory must exceed the %dMi that the retention needs: raise it, or lower retention.size or retention.scaleSets" $needed) }}
+{{- fail (printf "redis.resources.limits.memory must exceed the %dMi that the retention needs: raise it, or lower retention.size, retention.total or retention.scaleSets" $needed) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -5,12 +5,15 @@
 {{- $selector := merge (dict "app.kubernetes.io/component" "redis") (include "arcfold.selector" . | fromYaml) }}
 {{- $labels := include "arcfold.labels" (list . $selector) | fromYaml }}
 {{- $metadata := dict "name" $name "namespace" $home "labels" $labels | toYaml | nindent 2 }}
-{{- $memory := include "arcfold.redisMemory" . }}
-{{- /* Above maxmemory, for the pages that are copied while the append-only file is rewritten. */}}
+{{- $memory := include "arcfold.redisSizes" . | fromYaml }}
 {{- $resources := dict
-  "requests" (dict "cpu" "100m" "memory" (printf "%dMi" (min 256 $memory)))
-  "limits" (dict "memory" (printf "%dMi" (div (mul 3 $memory) 2)))
+  "requests" (dict "cpu" "100m" "memory" (printf "%dMi" (min 256 $memory.max)))
+  "limits" (dict "memory" (printf "%dMi" (int64 $memory.limit)))
 }}
+{{- $resources = mergeOverwrite $resources ($redis.resources | default dict) }}
+{{- /* CRI-O refuses a short name, and --reuse-values brings this one along. */}}
+{{- $repository := eq $redis.image.repository "redis" | ternary "docker.io/library/redis" $redis.image.repository }}
+{{- $image := printf "%s:%v" $repository $redis.image.tag }}
 {{- if not $redis.passwordSecret }}
 apiVersion: v1
 kind: Secret
@@ -29,10 +32,22 @@ spec:
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {{- $metadata }}
+metadata:
+  name: {{ include "arcfold.redisStatefulSet" . }}
+  namespace: {{ $home | quote }}
+  labels: {{ toJson $labels }}
+  annotations:
+    # What these values ask for. The next upgrade reads it to see what changes.
+    arcfold/asked: {{ include "arcfold.redisAsked" . | fromYaml | toJson | quote }}
 spec:
   serviceName: {{ $name }}
   replicas: 1
+  # With OrderedReady, a pod that is not ready is never replaced, so that no rollback would heal it.
+  podManagementPolicy: Parallel
+  {{- if semverCompare ">=1.35.0-0 <1.35.4-0" .Capabilities.KubeVersion.Version }}
+  # These versions count the broken pod against the default of 1, and then leave it too.
+  updateStrategy: { type: RollingUpdate, rollingUpdate: { maxUnavailable: 2 } }
+  {{- end }}
   selector:
     matchLabels: {{ toJson $selector }}
   template:
@@ -48,17 +63,42 @@ spec:
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      # Helm makes one StatefulSet before it deletes the other. Every node has the same value for this key, so
+      # the scheduler holds back either's pod until the other's is gone.
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/os
+              labelSelector:
+                matchLabels: {{ toJson $selector }}
       securityContext: {{ toJson $redis.podSecurityContext }}
+      {{- if and $redis.persistence.enabled (ne (toString $redis.checkFiles) "false") }}
+      initContainers:
+        - name: check-files
+          image: {{ quote $image }}
+          imagePullPolicy: {{ $redis.image.pullPolicy }}
+          command:
+            - sh
+            - -c
+            - |
+              {{- .Files.Get "check-files.sh" | trim | nindent 14 }}
+          args: [check-files, /data, "{{ mul $memory.room 1048576 }}"]
+          resources: {{ toJson $resources }}
+          securityContext: {{ toJson .Values.securityContext }}
+          volumeMounts:
+            - { name: data, mountPath: /data }
+            - { name: tmp, mountPath: /tmp }
+      {{- end }}
       containers:
         - name: redis
-          image: {{ printf "%s:%v" $redis.image.repository $redis.image.tag | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ $redis.image.pullPolicy }}
           command: [redis-server]
           args:
             - --requirepass
             - $(REDISCLI_AUTH)
             - --maxmemory
-            - {{ $memory }}mb
+            - {{ int64 $memory.max }}mb
             - --maxmemory-policy
             - noeviction
             - --dir
@@ -82,25 +122,17 @@ spec:
               command: [redis-cli, -e, ping]
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{ mergeOverwrite $resources ($redis.resources | default dict) | toJson }}
+          resources: {{ toJson $resources }}
           securityContext: {{ toJson .Values.securityContext }}
           volumeMounts:
             - { name: data, mountPath: /data }
-  {{- if $redis.persistence.enabled }}
-  volumeClaimTemplates:
-    - metadata:
-        name: data
-      spec:
-        accessModes: [ReadWriteOnce]
-        {{- with $redis.persistence.storageClass }}
-        storageClassName: {{ quote . }}
-        {{- end }}
-        resources:
-          requests: { storage: {{ quote $redis.persistence.size }} }
-  {{- else }}
       volumes:
+        {{- if $redis.persistence.enabled }}
+        - { name: data, persistentVolumeClaim: { claimName: {{ include "arcfold.redisClaim" . }} } }
+        - { name: tmp, emptyDir: {} }
+        {{- else }}
         - { name: data, emptyDir: {} }
-  {{- end }}
+        {{- end }}
 {{- if $redis.networkPolicy }}
 ---
 # Whoever can write to Redis can make a worker create pods, and runners run strangers' code.

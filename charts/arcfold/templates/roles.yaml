@@ -61,6 +61,9 @@ spec:
             {{- with $values.flags.watchSingleNamespace }}
             - { name: ARCFOLD_WATCH_SINGLE_NAMESPACE, value: {{ quote . }} }
             {{- end }}
+            {{- with include "arcfold.retentionTotal" $ }}
+            - { name: ARCFOLD_RETENTION_TOTAL, value: {{ . }}Mi }
+            {{- end }}
             {{- if $values.redis.external.secretName }}
             - name: REDIS_URL
               valueFrom:
