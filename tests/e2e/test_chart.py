@@ -301,6 +301,11 @@ def test_the_memory_of_redis_follows_the_retention(offline, retention, redis_val
         assert {"name": "ARCFOLD_RETENTION_TOTAL", "value": total} in container["env"]
 
 
+@pytest.mark.parametrize(("version", "is_raised"), [("1.35.2-eks-1", True), ("1.35.4", False)])
+def test_a_broken_redis_does_not_count_against_its_own_replacement(offline, version, is_raised):
+    assert ("maxUnavailable: 2" in offline("template", CHART, "--kube-version", version)) == is_raised
+
+
 def test_your_own_redis_has_a_total_only_if_you_give_one(offline):
     own = {"redis": {"external": {"secretName": "cache"}}}
     assert "RETENTION_TOTAL" not in str(offline.render(own))

@@ -74,6 +74,7 @@ def test_an_installer_with_rights_in_one_namespace_is_not_stopped(stage, release
     assert release.claim
 
 
+@pytest.mark.slow
 def test_a_change_that_the_claim_cannot_follow_names_its_step_and_the_claim_outlives_all(release):
     release.cluster.apply([storage_class("gp2", default=True)])
     release.apply({})
@@ -91,6 +92,7 @@ def test_a_change_that_the_claim_cannot_follow_names_its_step_and_the_claim_outl
     assert release.claim == claim
 
 
+@pytest.mark.slow
 def test_an_upgrade_from_the_release_keeps_its_claim_and_lowers_memory_only_after_trimming(release, tmp_path):
     release.apply({}, chart=released_chart(tmp_path))
     released = release.stateful_set["spec"]

@@ -64,6 +64,8 @@ def hand_over(release, leaving, coming):
     eventually(lambda: "anti-affinity" in str(pod(release, coming).get("status")))
     assert "nodeName" not in pod(release, coming)["spec"]
     end(release, leaving)
+    if coming == OLD:  # as the docs advise, since the scheduler would try again only after minutes
+        release.cluster.delete("Pod", HOME, OLD)
     [data] = [each for each in placed(release, coming)["spec"]["volumes"] if each["name"] == "data"]
     assert data["persistentVolumeClaim"]["claimName"] == release.CLAIM
 
