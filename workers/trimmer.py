@@ -64,7 +64,7 @@ class Trimmer:
         )
 
     def _unwanted(self, logs: list[LogSize], total: int | None) -> set[str]:
-        """Deleted sets past the retention, and then the oldest, for as long as no cut could meet the total."""
+        """Deleted sets past the retention, and then the oldest, while no cut could meet the total."""
         excess = 0 if total is None else sum(log.needed for log in logs) - total
         unwanted = set()
         for log in sorted(logs, key=lambda log: -log.quiet_s):

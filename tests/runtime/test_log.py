@@ -9,8 +9,8 @@ from events.failures import Cause, Failure
 from events.log import connect
 from events.log.folding import Commit, Cursor, Lease, LeaseLost, Outranked, Retention
 from events.log.listening import SessionLeases
-from events.log.watching import Delivery, Deposed, WatcherTerm
 from events.log.trimming import cut
+from events.log.watching import Delivery, Deposed, WatcherTerm
 from events.log.working import Claim, answer_calls, report_unheld, start_call, sweep
 from events.objects import Kind
 from tests.runtime.support import KEY, RETENTION, commit, deliver, eventually, lease_of, logged, member, names
