@@ -81,7 +81,7 @@ GENERAL_SETTINGS = (
     Setting(
         "pod-create-timeout",
         duration(),
-        "The API server must create a pod within this time. It must exceed the time that admission webhooks take.",
+        "How long the API server may take to create a pod. It must exceed what admission webhooks take.",
         format_duration(_DEFAULT.settings.pod_create_timeout),
     ),
     Setting(
