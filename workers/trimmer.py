@@ -26,7 +26,8 @@ def share(logs: Sequence[LogSize], total: int) -> int:
     def kept(size: int) -> int:
         return sum(min(log.size, max(size, log.needed)) for log in logs)
 
-    return max(0, bisect_right(range(total + 1), total, key=kept) - 1)
+    largest = max((log.size for log in logs), default=0)
+    return max(0, bisect_right(range(largest + 1), total, key=kept) - 1)
 
 
 class Trimmer:

@@ -103,23 +103,28 @@ def test_a_rollback_replaces_a_pod_that_never_became_ready(release):
 def test_the_steps_that_an_upgrade_names_work_and_are_those_of_the_docs(plane, release):
     def take_step(values):
         command = re.search(r"`(kubectl .*?)`", release.refusal(values))[1]
-        assert command in (ROOT / "docs" / "redis.md").read_text()
+        assert command in docs
         kubeconfig = f"--kubeconfig={plane.admin_kubeconfig}"
         return subprocess.Popen([*shlex.split(command), kubeconfig, "--cache-dir="])
 
+    def upgrade_as_documented(value):
+        assert f"-n {HOME} --reuse-values --set {value}" in docs
+        return release.apply(None, "--reuse-values", "--set", value)
+
+    docs = (ROOT / "docs" / "redis.md").read_text()
     release.apply({})
     before = placed(release, NEW)["metadata"]["uid"]
 
-    assert take_step(larger := persistence(size="10Gi")).wait(60) == 0
-    assert "WARNING: redis" not in release.apply(larger)
+    assert take_step(persistence(size="10Gi")).wait(60) == 0
+    assert "WARNING: redis" not in upgrade_as_documented("redis.persistence.size=10Gi")
     release.roll_back(1)
     assert "cannot shrink" in release.apply({})
     assert release.claim["spec"]["resources"]["requests"]["storage"] == "10Gi"
     assert pod(release, NEW)["metadata"]["uid"] == before
 
-    deleting = take_step(other := persistence(storageClass="gp3"))
+    deleting = take_step(persistence(storageClass="gp3"))
     end(release, NEW)
     assert deleting.wait(60) == 0
-    release.apply(other)
+    upgrade_as_documented("redis.persistence.storageClass=gp3")
     placed(release, NEW)
     assert release.claim["spec"]["volumeName"] == "b"

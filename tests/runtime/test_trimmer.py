@@ -42,7 +42,7 @@ def facts(store):
         ([(100, 1), (100, 1), (10, 1)], 110, 50),
         ([(100, 80), (100, 1)], 110, 30),
         ([(100, 80), (100, 80)], 110, 0),
-        ([(5, 1)], 110, 110),
+        ([(5, 1)], 10**20, 5),
     ],
 )
 def test_what_small_logs_leave_is_shared_among_the_large(logs, total, expected):
