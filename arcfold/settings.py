@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from arcfold import __version__
 from arcfold.setting_types import ADDRESS, NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
-from events.settings import (
+from events.settings import DEFAULT_SETTINGS, (
     DEADLINE_HELP,
     MAY_BE_ZERO,
     TRACKING_PREFIXES,
@@ -23,7 +23,7 @@ from workers.config import MIB, Config
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 ARC_NAMESPACE_VARIABLE = "CONTROLLER_MANAGER_POD_NAMESPACE"
 
-_DEFAULT = Config("", Settings())
+_DEFAULT = Config("", DEFAULT_SETTINGS)
 _USUAL_NAMES = {"kubeconfig": "KUBECONFIG", "redis-url": "REDIS_URL"}
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -83,7 +83,7 @@ subjects:
 
 {{- define "arcfold.optionalRules" -}}
 {{- if .events }}
-# Listing is for `arcfold explain`.
+# Listing finds causes that show only in a pod's Events.
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch, list]
