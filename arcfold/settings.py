@@ -10,8 +10,9 @@ from click.core import ParameterSource
 
 from arcfold import __version__
 from arcfold.setting_types import ADDRESS, NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
-from events.settings import DEFAULT_SETTINGS, (
+from events.settings import (
     DEADLINE_HELP,
+    DEFAULT_SETTINGS,
     MAY_BE_ZERO,
     TRACKING_PREFIXES,
     Deadlines,
