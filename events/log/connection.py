@@ -1,6 +1,7 @@
 """Turns a URL into Redis clients, and notices when a connection reaches another server than before."""
 
 import re
+import ssl
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -119,7 +120,7 @@ class Server:
                 raise ValueError("no address")
             if parts.scheme != "unix" and not re.fullmatch(r"/?\d*", parts.path):
                 raise ValueError("no database number")
-            return options
+            return options | _verify_flags(options) if parts.scheme == "rediss" else options
         for address in parts.netloc.rpartition("@")[2].split(","):
             sentinel = urlsplit(f"//{address}")
             self._sentinels.append((sentinel.hostname or "", sentinel.port or _SENTINEL_PORT))
@@ -130,6 +131,7 @@ class Server:
         if parts.scheme == "rediss+sentinel":
             given = parse_url(f"rediss://?{parts.query}")  # type: ignore[no-untyped-call]
             tls = {"ssl": True, **{name: given[name] for name in given if name.startswith("ssl_")}}
+            tls |= _verify_flags(tls)
         return {
             **tls,
             "db": int(database or 0),
@@ -145,6 +147,18 @@ class Server:
                 self.run_id = found[1].decode()
                 connection.send_command("EVAL", lua_file("server"), 0, self.run_id)
                 connection.read_response()
+
+
+def _verify_flags(given: dict[str, Any]) -> dict[str, Any]:
+    """The same checks on every Python, unless the URL asks for others.
+
+    From 3.13 the strict ones are the default, and they refuse private authorities without key identifiers.
+    """
+    included = [ssl.VERIFY_X509_PARTIAL_CHAIN, *given.get("ssl_include_verify_flags", ())]
+    excluded = [*given.get("ssl_exclude_verify_flags", ())]
+    if ssl.VERIFY_X509_STRICT not in included:
+        excluded.append(ssl.VERIFY_X509_STRICT)
+    return {"ssl_include_verify_flags": included, "ssl_exclude_verify_flags": excluded}
 
 
 def _greet_sentinel(connection: Any) -> None:

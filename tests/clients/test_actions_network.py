@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from events.access import CertificateSource, ConfigMapKey, Proxy, ProxyServer, ServerTLS
 from events.failures import Cause
+from tests.clients.authority import Signed, make_strict_the_default
 from tests.clients.fakes import ACCESS, failure
 from tests.clients.servers import private_tls, tunnel
 from workers.actions import Connections, MessageQueue, PollInterrupted, Session
@@ -104,9 +105,11 @@ def test_a_poll_is_interrupted_during_its_handshake(secrets):
 
 
 @pytest.fixture
-def enterprise(serve, secrets, github, tmp_path):
+def enterprise(serve, secrets, github, tmp_path, monkeypatch):
     """A server with a private CA, behind a proxy that wants a login. Only the proxy knows its name."""
-    tls, ca = private_tls(tmp_path, "ghes.test")
+    make_strict_the_default(monkeypatch)
+    authority = Signed("enterprise")
+    tls, ca = authority.issue("server", "ghes.test").server_context(tmp_path), authority.pem
     server = serve(github.serve, tls)
     github.service_url = "https://ghes.test/_services/pipelines"
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from events.access import AzureKeyVault, Proxy, ProxyServer, Vault
 from events.failures import Cause
+from tests.clients.authority import Signed, make_strict_the_default
 from tests.clients.fakes import ACCESS, PAT, failure
-from tests.clients.servers import key_pem, private_tls, self_signed, tunnel
+from tests.clients.servers import key_pem, self_signed, tunnel
 
 TENANT = "11111111-2222-3333-4444-555555555555"
 VAULT_HOST, LOGIN_HOST = "ci.vault.azure.net", "login.microsoftonline.com"
@@ -58,18 +59,26 @@ def vault():
 
 
 @pytest.fixture
-def access(vault, serve, rsa_key, tmp_path, monkeypatch):
+def proxy_has_tls():
+    return False
+
+
+@pytest.fixture
+def access(vault, proxy_has_tls, serve, rsa_key, tmp_path, monkeypatch):
     pytest.importorskip("azure.keyvault.secrets")
-    tls, ca = private_tls(tmp_path, VAULT_HOST, LOGIN_HOST)
-    server = serve(vault, tls)
-    proxy = serve(lambda exchange: tunnel(exchange, server.server_port))
-    (tmp_path / "ca.pem").write_text(ca)
+    make_strict_the_default(monkeypatch)
+    authority = Signed("a proxy that inspects TLS")
+    server = serve(vault, authority.issue("vault", VAULT_HOST, LOGIN_HOST).server_context(tmp_path))
+    proxy_tls = authority.issue("proxy", "127.0.0.1").server_context(tmp_path) if proxy_has_tls else None
+    proxy = serve(lambda exchange: tunnel(exchange, server.server_port), proxy_tls)
+    (tmp_path / "ca.pem").write_text(authority.pem)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
     (tmp_path / "client.pem").write_text("".join(self_signed(rsa_key, ["client.test"])))
     settings = AzureKeyVault(f"https://{VAULT_HOST}", TENANT, "client", str(tmp_path / "client.pem"))
     return replace(ACCESS, vault=Vault("azure_key_vault", settings, Proxy(https=ProxyServer(proxy.url))))
 
 
+@pytest.mark.parametrize("proxy_has_tls", [False, True])
 def test_credentials_and_the_proxy_login_come_from_the_vault(
     access, vault, connections, secrets, github, rsa_key
 ):
@@ -86,6 +95,12 @@ def test_credentials_and_the_proxy_login_come_from_the_vault(
     assert github.rest_requests[0].url.path == "/app/installations/34/access_tokens"
     assert connections.proxy_environment(access)["http_proxy"] == "http://me:secret@proxy.test"
     assert secrets.reads == 0
+
+
+@pytest.mark.parametrize("proxy_has_tls", [False, True])
+def test_another_authority_is_not_trusted(access, connections, tmp_path):
+    (tmp_path / "ca.pem").write_text(Signed("another").pem)
+    assert "certificate verify failed" in failure(connections.client(access).get_scale_set, 7).message
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from events.log import RedisProblem, connect
 from sandbox import binaries
 from sandbox.processes import LOOPBACK, free_port
 from sandbox.redis_server import RedisServer
+from tests.clients.authority import Signed, make_strict_the_default
 from tests.runtime.support import KEY, deliver, eventually, names
 
 
@@ -60,6 +61,37 @@ def test_a_socket_works_and_the_url_cannot_change_the_replies(server, workspace)
     store = connect(f"unix://{path}?protocol=3&decode_responses=True")
     deliver(store, whole=True)
     assert names(store) == ["EpochBegan", "PictureComplete"]
+
+
+def test_tls_accepts_an_authority_without_key_identifiers_and_no_other(server, tmp_path, monkeypatch):
+    make_strict_the_default(monkeypatch)
+    authority, port = Signed("old authority"), free_port()
+    signed = authority.issue("redis", LOOPBACK)
+    for name, pem in {
+        "ca": authority.pem,
+        "other": Signed("other").pem,
+        "own": signed.pem + signed.key,
+    }.items():
+        (tmp_path / name).write_text(pem)
+    own = str(tmp_path / "own")
+    server.stop()
+    server.start(
+        args=[
+            "--tls-port",
+            str(port),
+            "--tls-cert-file",
+            own,
+            "--tls-key-file",
+            own,
+            "--tls-auth-clients",
+            "no",
+        ]
+    )
+    url = f"rediss://{LOOPBACK}:{port}?ssl_ca_certs={tmp_path}"
+    assert connect(f"{url}/ca").sets() == []
+    assert "certificate verify failed" in problem(f"{url}/other")
+    assert "certificate verify failed" in problem(f"{url}/ca".replace(LOOPBACK, "localhost"))
+    assert "certificate verify failed" in problem(f"{url}/ca&ssl_include_verify_flags=VERIFY_X509_STRICT")
 
 
 def test_a_login_that_may_not_ask_for_info_works(server, store):

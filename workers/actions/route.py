@@ -23,6 +23,12 @@ class Route:
     suspect: bool = False
 
 
+def verify_as_go_does(context: ssl.SSLContext) -> None:
+    # On by default from Python 3.13, this refuses many private authorities that ARC and kubectl accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate alone may be the anchor
+
+
 @functools.lru_cache(maxsize=32)
 def trusting(extra_pem: str | None) -> ssl.SSLContext:
     """The system roots plus those in `extra_pem`. Shared, since loading the roots takes about 100 ms.
@@ -33,9 +39,7 @@ def trusting(extra_pem: str | None) -> ssl.SSLContext:
     paths = ssl.get_default_verify_paths()
     if paths.cafile is None and paths.capath is None:
         context.load_verify_locations(certifi.where())
-    # On by default from Python 3.13, this refuses many private authorities that ARC accepts.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate alone may be the anchor
+    verify_as_go_does(context)
     if extra_pem is not None:
         loaded = 0
         for body in _CERTIFICATE.findall(extra_pem):

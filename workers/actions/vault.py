@@ -4,11 +4,13 @@ import re
 from typing import Any
 
 import httpx
+import urllib3
 
 from events.access import AzureKeyVault, Vault
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.actions.proxies import Proxies
+from workers.actions.route import verify_as_go_does
 
 _AZURE = "azure_key_vault"
 _SECRET_NAME = re.compile(r"[A-Za-z0-9-]{1,127}")
@@ -92,7 +94,26 @@ def _http_session(proxies: Proxies) -> Any:
     """A session for the SDK that picks a proxy for each host by the same rules as calls to GitHub."""
     import requests
 
+    # For each connection, requests loads into it the authorities that it was told to trust.
+    context = urllib3.util.create_urllib3_context()
+    verify_as_go_does(context)
+
     class ProxyChooser(requests.adapters.HTTPAdapter):
+        def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+            host, pool = super().build_connection_pool_key_attributes(*args, **options)
+            return host, {**pool, "ssl_context": context}
+
+        def cert_verify(self, conn: Any, *args: Any, **options: Any) -> None:
+            super().cert_verify(conn, *args, **options)
+            # A proxy's own handshake comes first, and nothing is loaded for that.
+            if conn.ca_certs or conn.ca_cert_dir:
+                context.load_verify_locations(conn.ca_certs, conn.ca_cert_dir)
+
+        def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+            if proxy.startswith("https:"):
+                options["proxy_ssl_context"] = context
+            return super().proxy_manager_for(proxy, **options)
+
         def send(self, request: Any, *args: Any, **options: Any) -> Any:
             proxy = proxies.choose(httpx.URL(request.url))
             options["proxies"] = {"https": proxy.url_with_login} if proxy else {}
