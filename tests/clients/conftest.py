@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.clients.fakes import ACCESS, PAT, FakeCluster, FakeGitHub
 from tests.clients.servers import Server
+from tests.clients.site import Site
 from workers.actions import Connections
 
 # freezegun reads every attribute of every module, which trips the lazy imports of the first two.
@@ -39,6 +40,11 @@ def serve():
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def site(tmp_path, serve):
+    return Site(tmp_path, serve)
 
 
 @pytest.fixture(scope="session")

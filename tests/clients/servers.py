@@ -85,10 +85,14 @@ class Server(ThreadingHTTPServer):
 
 def tunnel(exchange, port):
     """Serves a CONNECT, always to this loopback port, whatever host was asked for."""
+    exchange.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+    exchange.close_connection = True
+    relay(exchange.connection, port)
+
+
+def relay(client, port):
     with socket.create_connection(("127.0.0.1", port)) as upstream:
-        exchange.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-        other_end = {upstream: exchange.connection, exchange.connection: upstream}
-        exchange.close_connection = True
+        other_end = {upstream: client, client: upstream}
         while True:
             source = select.select(list(other_end), [], [])[0][0]
             if not (data := source.recv(65536)):

@@ -1,28 +1,17 @@
 import json
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
+import urllib3
 
-from events.failures import Cause
+from events.failures import CallFailed, Cause
 from tests.clients.fakes import failure
 from workers.kube import CUSTOM_KINDS, Cluster, ClusterError, WatchExpired
 from workers.kube.transport import Pacer
 
 TOKEN = "cluster-token"
-
-
-def write_kubeconfig(folder, url, user=None):
-    path = folder / "kubeconfig"
-    config = {
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": url}}],
-        "users": [{"name": "test", "user": user or {"token": TOKEN}}],
-    }
-    path.write_text(json.dumps(config))
-    return path
 
 
 def status(code, reason="", message="the server's words", **details):
@@ -34,18 +23,18 @@ def event(kind, body):
 
 
 @pytest.fixture
-def api(serve, tmp_path):
+def api(site):
     """Starts a server that gives these answers in turn: a function, or the arguments of `answer`."""
 
-    def start(*answers, user=None, **options):
+    def start(*answers, **options):
         script = list(answers)
 
         def handle(exchange):
             answer = script.pop(0) if len(script) > 1 else script[0]
             answer(exchange) if callable(answer) else exchange.answer(*answer)
 
-        server = serve(handle)
-        return Cluster.connect(kubeconfig=write_kubeconfig(tmp_path, server.url, user), **options), server
+        site.server.handler = handle
+        return Cluster.connect(kubeconfig=site.write({"token": TOKEN}), **options), site.server
 
     return start
 
@@ -179,38 +168,96 @@ def test_the_pacer_allows_a_burst_and_then_spaces_requests(clock):
     assert [pacer.reserve() for _ in range(3)] == [0, 0, 0.5]
 
 
-def test_a_rotated_token_file_is_read_on_a_401(api, tmp_path):
-    (tmp_path / "token").write_text("old\n")
-    cluster, server = api((401, status(401)), (200, {}), user={"tokenFile": str(tmp_path / "token")})
-    (tmp_path / "token").write_text("new\n")
-    assert cluster.get("Pod", "ci", "p") == {}
-    assert [seen.headers["Authorization"] for seen in server.seen] == ["Bearer old", "Bearer new"]
+QUOTA_CONFLICT = (
+    409,
+    status(
+        409,
+        "Conflict",
+        'Operation cannot be fulfilled on resourcequotas "roomy": the object has been modified',
+    ),
+)
+WRITES = {
+    "create": lambda cluster: cluster.create("Secret", "ci", {}),
+    "fenced": lambda cluster: cluster.create_fenced("Pod", "ci", {}, lambda: None, 30),
+    "patch": lambda cluster: cluster.patch("Pod", "ci", "p", {}),
+    "json patch": lambda cluster: cluster.json_patch("Pod", "ci", "p", []),
+    "delete": lambda cluster: cluster.delete("Pod", "ci", "p"),
+}
 
 
-def plugin(code):
-    return {
-        "exec": {
-            "apiVersion": "client.authentication.k8s.io/v1",
-            "command": sys.executable,
-            "args": ["-c", code],
-        }
-    }
+@pytest.fixture
+def pauses(monkeypatch):
+    asked = []
+    monkeypatch.setattr("workers.kube.cluster.time", SimpleNamespace(sleep=asked.append))
+    return asked
 
 
-def test_an_exec_plugins_expired_token_is_renewed(api):
-    code = """import json, uuid
-status = {"token": uuid.uuid4().hex, "expirationTimestamp": "2001-01-01T00:00:00Z"}
-version = "client.authentication.k8s.io/v1"
-print(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))"""
-    cluster, server = api((200, {}), user=plugin(code))
+def test_a_create_that_loses_a_race_for_the_quota_is_sent_again_behind_its_fence(api, pauses):
+    cluster, server = api(QUOTA_CONFLICT, QUOTA_CONFLICT, (201, {"n": 1}), QUOTA_CONFLICT, (201, {"n": 2}))
+    fenced_after = []
+    assert cluster.create_fenced("Pod", "ci", {}, lambda: fenced_after.append(len(pauses)), 30) == {"n": 1}
+    assert cluster.create("Secret", "ci", {}) == {"n": 2}
+    assert (fenced_after, len(server.seen), len(set(pauses))) == ([0, 1, 2], 5, 3)
+
+
+def test_a_fence_that_closes_ends_the_repeats(api, pauses):
+    def fence():
+        if pauses:
+            raise CallFailed(Cause.UNKNOWN_OUTCOME, "the claim is lost")
+
+    cluster, _ = api(QUOTA_CONFLICT, (201, {}))
+    assert failure(cluster.create_fenced, "Pod", "ci", {}, fence, 30).cause is Cause.UNKNOWN_OUTCOME
+
+
+@pytest.mark.parametrize(
+    ("answer", "sent"), [(QUOTA_CONFLICT, 7), ((409, status(409, "Conflict", "a policy says no")), 1)]
+)
+def test_a_lasting_conflict_is_left_to_the_caller(api, pauses, answer, sent):
+    cluster, server = api(answer)
+    assert (failure(cluster.create, "Pod", "ci", {}).cause, len(server.seen)) == (Cause.CONFLICT, sent)
+
+
+def test_writes_are_waited_for_beyond_the_servers_limit_and_reads_are_not(api, monkeypatch):
+    cluster, _ = api((200, {}))
+    waits, timeout = [], urllib3.Timeout
+    monkeypatch.setattr(urllib3, "Timeout", lambda **each: waits.append(each["read"]) or timeout(**each))
     cluster.get("Pod", "ci", "p")
-    cluster.get("Pod", "ci", "p")
-    assert len({seen.headers["Authorization"] for seen in server.seen}) == 2
+    for write in WRITES.values():
+        write(cluster)
+    cluster.create_fenced("Pod", "ci", {}, lambda: None, 60)
+    assert waits == [20, 39, 35, 39, 39, 39, 65]
 
 
-def test_a_failing_exec_plugin_is_reported(api):
-    with pytest.raises(ClusterError, match=r"plugin failed.*log in first"):
-        api((200, {}), user=plugin("raise SystemExit('log in first')"))
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize(
+    "body",
+    [
+        status(504, "Timeout", "Timeout: request did not complete within the allotted timeout"),
+        status(500, "InternalError", 'failed calling webhook "policy.test": context deadline exceeded'),
+    ],
+)
+def test_a_write_that_times_out_at_the_server_points_at_the_webhooks(api, write, body):
+    cluster, server = api((body["code"], body))
+    failed = failure(WRITES[write], cluster)
+    assert (failed.cause, len(server.seen)) == (Cause.UNAVAILABLE, 1)
+    assert all(words in failed.message for words in ("timed out", "admission webhook", body["message"]))
+    assert "admission" not in failure(cluster.get, "Pod", "ci", "p").message
+
+
+def test_a_write_that_times_out_here_points_at_the_webhooks(api, monkeypatch):
+    monkeypatch.setattr("workers.kube.cluster.ANSWER_MARGIN_S", 0.05)
+    cluster, _ = api(lambda exchange: exchange.hang())
+    failed = failure(cluster.create_fenced, "Pod", "ci", {}, lambda: None, 0.05)
+    assert failed.cause is Cause.UNAVAILABLE
+    assert "timed out" in failed.message and "admission webhook" in failed.message
+    assert "kubeconfig" not in failed.message
+
+
+def test_a_webhook_that_refuses_connections_is_no_timeout(api):
+    cluster, _ = api(
+        (500, status(500, message='Post "https://policy.test/?timeout=10s": connection refused'))
+    )
+    assert "timed out" not in failure(cluster.create, "Pod", "ci", {}).message
 
 
 @pytest.mark.parametrize(
@@ -223,12 +270,11 @@ def test_a_broken_kubeconfig_gives_one_line_that_quotes_nothing(tmp_path, conten
     assert "\n" not in str(caught.value) and "hunter2" not in str(caught.value)
 
 
-def test_the_kubeconfig_variable_is_used_and_never_fallen_past(serve, tmp_path, monkeypatch):
-    server = serve(None)
-    monkeypatch.setenv("KUBECONFIG", str(write_kubeconfig(tmp_path, server.url)))
-    assert Cluster.connect().host == server.url
+def test_the_kubeconfig_variable_is_used_and_never_fallen_past(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(site.write()))
+    assert Cluster.connect().host == site.server.url
     (tmp_path / ".kube").mkdir()
-    (tmp_path / "kubeconfig").rename(tmp_path / ".kube" / "config")
+    (tmp_path / "config").rename(tmp_path / ".kube" / "config")
     with pytest.raises(ClusterError, match="does not exist"):
         Cluster.connect()
 

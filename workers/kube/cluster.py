@@ -3,6 +3,8 @@
 import builtins
 import math
 import os
+import random
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -11,13 +13,14 @@ import urllib3
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.kube.config import find_kubeconfig
+from workers.kube.config import Destination, find_kubeconfig
 from workers.kube.refusals import read_status, refusal
 from workers.kube.resources import CUSTOM_API_VERSION, CUSTOM_KINDS, RESOURCES, Object, Resource
-from workers.kube.transport import Transport, retry_after
+from workers.kube.transport import ANSWER_MARGIN_S, Transport, retry_after
 from workers.kube.watch import Watch
 
 _PAGE_SIZE = 500
+_QUOTA_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8, 0.8)  # at most; each is drawn at random
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -35,9 +38,17 @@ class Cluster:
         *,
         kubeconfig: str | os.PathLike[str] | None = None,
         timeout_s: float = 20.0,
+        context: str = "",
     ) -> Self:
-        """Loads the configuration, or raises `ClusterError`; makes no request. `qps` 0 is no limit."""
-        return cls(Transport(find_kubeconfig(kubeconfig), pool_size, qps, timeout_s))
+        """Loads the configuration, or raises `ClusterError`; makes no request. `qps` 0 is no limit.
+
+        `timeout_s` is for reads. A write is waited for as long as the server allows it.
+        """
+        return cls(Transport(find_kubeconfig(kubeconfig), pool_size, qps, timeout_s, context))
+
+    @property
+    def destination(self) -> Destination:
+        return self._transport.destination
 
     @property
     def host(self) -> str:
@@ -105,8 +116,8 @@ class Cluster:
     def create(self, kind: str, ns: str, body: Mapping[str, Any]) -> Object:
         resource = RESOURCES[kind]
         typed = {"apiVersion": resource.api_version, "kind": kind, **body}
-        response = self._write("POST", resource.collection_path(ns), typed)
-        return self._decode(self._check(response, resource, _secret_values(kind, body)))
+        response = _past_quota_conflicts(lambda: self._write("POST", resource.collection_path(ns), typed))
+        return self._written(response, resource, _secret_values(kind, body))
 
     def create_fenced(
         self, kind: str, ns: str, body: Mapping[str, Any], fence: Callable[[], None], timeout_s: float
@@ -117,14 +128,17 @@ class Cluster:
         """
         resource = RESOURCES[kind]
         data = msgspec.json.encode({"apiVersion": resource.api_version, "kind": kind, **body})
-        response = self._transport.send(
-            "POST",
-            resource.collection_path(ns),
-            {"timeout": f"{round(timeout_s * 1000)}ms"},
-            _FencedBody(data, fence),
-            {"Content-Type": "application/json", "Content-Length": str(len(data))},
+        response = _past_quota_conflicts(
+            lambda: self._transport.send(
+                "POST",
+                resource.collection_path(ns),
+                {"timeout": f"{round(timeout_s * 1000)}ms"},
+                _FencedBody(data, fence),
+                {"Content-Type": "application/json", "Content-Length": str(len(data))},
+                timeout_s=timeout_s + ANSWER_MARGIN_S,
+            )
         )
-        return self._decode(self._check(response, resource))
+        return self._written(response, resource, _secret_values(kind, body))
 
     def patch(
         self,
@@ -144,7 +158,7 @@ class Cluster:
         path = resource.object_path(ns, name, subresource)
         query = {"dryRun": "All"} if dry_run else None
         response = self._write("PATCH", path, merge_patch, "application/merge-patch+json", query)
-        return self._decode(self._check(response, resource, _secret_values(kind, merge_patch)))
+        return self._written(response, resource, _secret_values(kind, merge_patch))
 
     def json_patch(
         self, kind: str, ns: str, name: str, operations: Sequence[Mapping[str, Any]], *, subresource: str = ""
@@ -154,7 +168,7 @@ class Cluster:
         path = resource.object_path(ns, name, subresource)
         response = self._write("PATCH", path, operations, "application/json-patch+json")
         tests_values = any(operation.get("op") == "test" for operation in operations)
-        return self._decode(self._check(response, resource, tests_values=tests_values))
+        return self._written(response, resource, tests_values=tests_values)
 
     def delete(
         self,
@@ -174,9 +188,7 @@ class Cluster:
             options["preconditions"] = {key: value for key, value in preconditions.items() if value}
         if grace_s is not None:
             options["gracePeriodSeconds"] = int(grace_s)
-        return self._decode(
-            self._check(self._write("DELETE", resource.object_path(ns, name), options), resource)
-        )
+        return self._written(self._write("DELETE", resource.object_path(ns, name), options), resource)
 
     def pod_log(self, ns: str, name: str, container: str, tail_lines: int, limit_bytes: int) -> str:
         """The end of a container's log, scrubbed: a runner may print its own credentials."""
@@ -214,6 +226,18 @@ class Cluster:
             method, path, query, msgspec.json.encode(body), {"Content-Type": content_type}
         )
 
+    def _written(
+        self,
+        response: urllib3.BaseHTTPResponse,
+        resource: Resource,
+        secrets: Iterable[str] = (),
+        *,
+        tests_values: bool = False,
+    ) -> Object:
+        return self._decode(
+            self._check(response, resource, secrets, tests_values=tests_values, is_write=True)
+        )
+
     def _check(
         self,
         response: urllib3.BaseHTTPResponse,
@@ -221,6 +245,7 @@ class Cluster:
         secrets: Iterable[str] = (),
         *,
         tests_values: bool = False,
+        is_write: bool = False,
     ) -> bytes:
         if 200 <= response.status < 300:
             return response.data
@@ -230,6 +255,7 @@ class Cluster:
             secrets=[*secrets, *self._transport.secrets()],
             retry_after_s=retry_after(response),
             tests_values=tests_values,
+            is_write=is_write,
         )
 
     def _decode(self, body: bytes) -> Object:
@@ -247,6 +273,15 @@ class _FencedBody:
     def __iter__(self) -> Iterator[bytes]:
         self._fence()
         yield self._data
+
+
+def _past_quota_conflicts(send: Callable[[], urllib3.BaseHTTPResponse]) -> urllib3.BaseHTTPResponse:
+    for longest_s in _QUOTA_PAUSES_S:
+        response = send()
+        if response.status != 409 or not read_status(409, response.data).is_a_quota_conflict:
+            return response
+        time.sleep(random.uniform(longest_s / 4, longest_s))
+    return send()
 
 
 def _secret_values(kind: str, body: Mapping[str, Any]) -> Iterator[str]:

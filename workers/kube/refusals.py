@@ -1,5 +1,6 @@
 """Turns the API server's error answers into causes."""
 
+import re
 from collections.abc import Iterable
 
 import msgspec
@@ -9,6 +10,9 @@ from events.scrub import scrub
 from workers.kube.resources import Resource
 
 _INSTALL_CRDS = "arcfold crds | kubectl apply --server-side --force-conflicts -f -"
+_DEADLINE = re.compile(r"\bdeadline\b|Timeout exceeded|i/o timeout|handshake timeout")
+# OpenShift has clusterresourcequotas as well.
+_QUOTA_CONFLICT = re.compile(r"Operation cannot be fulfilled on \w*resourcequotas")
 
 
 class StatusCause(msgspec.Struct, frozen=True):
@@ -36,6 +40,15 @@ class Status(msgspec.Struct, frozen=True):
         """False for the 404 of a path that is not served, which says nothing about any object."""
         return self.kind == "Status" and bool(self.details.name or self.message.endswith('" not found'))
 
+    @property
+    def is_a_timeout(self) -> bool:
+        return self.code == 504 or (self.code == 500 and bool(_DEADLINE.search(self.message)))
+
+    @property
+    def is_a_quota_conflict(self) -> bool:
+        """Admission lost a race to update a quota's usage, so the request was not carried out."""
+        return self.code == 409 and bool(_QUOTA_CONFLICT.search(self.message))
+
 
 def read_status(code: int, body: bytes) -> Status:
     try:
@@ -52,11 +65,14 @@ def refusal(
     secrets: Iterable[str] = (),
     retry_after_s: float = 0.0,
     tests_values: bool = False,
+    is_write: bool = False,
 ) -> CallFailed:
     """`tests_values` says that the request was a JSON patch with a `test` operation."""
     cause, words = _cause(status), " ".join(status.message.split()) or f"HTTP {status.code}"
     if cause is Cause.INVALID and tests_values and _patch_did_not_apply(status):
         cause, words = Cause.CONFLICT, f"the object is not as the patch expects ({words})"
+    elif is_write and status.is_a_timeout:
+        words = write_timed_out(words)
     elif status.code == 401:
         words = f"the API server does not accept our credentials ({words}): renew those in the kubeconfig"
     elif status.code == 404 and cause is Cause.UNAVAILABLE and resource is not None:
@@ -68,6 +84,13 @@ def refusal(
     elif status.kind != "Status":
         words = f"the API server's address answered HTTP {status.code}: {words}"
     return CallFailed(cause, scrub(words, secrets=secrets), status.code, retry_after_s)
+
+
+def write_timed_out(detail: str) -> str:
+    return (
+        f"the write timed out ({detail}): a slow or hung admission webhook is the likely cause, "
+        "so check those in `kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`"
+    )
 
 
 def _cause(status: Status) -> Cause:

@@ -3,8 +3,6 @@
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
@@ -12,12 +10,14 @@ from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLEr
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.kube.config import ClusterError, describe_config_error, load_client
+from workers.kube.refusals import write_timed_out
 
+ANSWER_MARGIN_S = 5.0  # beyond the server's own deadline, for its answer to arrive
+
+_SERVER_WRITE_LIMIT_S = 34.0  # what the API server allows a write, with all its admission webhooks
 _CONNECT_TIMEOUT_S = 5.0
 _THROTTLED_RETRIES = 4
 _THROTTLED_WAIT_S = 10.0  # in all; a longer wait is left to the caller
-_RELOAD_INTERVAL_S = 10.0
 
 
 class Pacer:
@@ -39,15 +39,18 @@ class Pacer:
 
 
 class Transport:
-    def __init__(self, kubeconfig: str | None, pool_size: int, qps: float, timeout_s: float) -> None:
-        self._kubeconfig = kubeconfig
-        self._pool_size = pool_size
+    def __init__(
+        self, kubeconfig: str | None, pool_size: int, qps: float, timeout_s: float, context: str = ""
+    ) -> None:
+        # The `kubernetes` package takes 0.3 s to import, which offline commands should not pay.
+        from workers.kube.connector import Connector
+
         self._timeout_s = timeout_s
+        self._write_timeout_s = max(timeout_s, _SERVER_WRITE_LIMIT_S + ANSWER_MARGIN_S)
         self._pacer = Pacer(qps) if qps > 0 else None
-        self._client: Any = load_client(kubeconfig, pool_size)
-        self._credentials_lock = threading.Lock()
-        self._next_reload_at = 0.0
-        self.host: str = self._client.configuration.host
+        self._connector = Connector(kubeconfig, pool_size, context)
+        self.destination = self._connector.destination
+        self.host = self.destination.server
 
     def send(
         self,
@@ -58,6 +61,7 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         *,
         stream_for_s: float | None = None,
+        timeout_s: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """Returns the answer whatever its status. With `stream_for_s`, a 200's body is left unread.
 
@@ -65,23 +69,44 @@ class Transport:
         """
         given = {key: value for key, value in (query or {}).items() if value != ""}
         url = self.host + path + (f"?{urlencode(given)}" if given else "")
-        may_reconnect = method == "GET"
-        may_reload = True
+        may_reconnect = is_read = method == "GET"
+        timeout_s = stream_for_s or timeout_s or (self._timeout_s if is_read else self._write_timeout_s)
+        renewed = False
         retries, patience_s = _THROTTLED_RETRIES, _THROTTLED_WAIT_S
         while True:
-            client = self._client
+            if self._pacer is not None:
+                time.sleep(self._pacer.reserve())
+            client, sent_at = self._connector.client(), time.monotonic()
             try:
-                response = self._send_once(client, method, url, body, headers or {}, stream_for_s)
+                response = client.pool.urlopen(
+                    method,
+                    url,
+                    body=body,
+                    headers={**client.headers, **(headers or {})},
+                    timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT_S, read=timeout_s),
+                    retries=False,
+                    redirect=False,
+                    preload_content=stream_for_s is None,
+                )
+                if stream_for_s is not None and response.status != 200:
+                    response.read(cache_content=True)
             except (HTTPError, OSError, ValueError) as error:
                 if isinstance(error, ProtocolError | SSLError | ReadTimeoutError):
                     # After a restart of the server, the other pooled connections are dead as well.
-                    client.rest_client.pool_manager.clear()
+                    client.pool.clear()
                 if may_reconnect and isinstance(error, ProtocolError | SSLError):
                     may_reconnect = False
                     continue
+                # A stalled handshake raises the same error, but sooner.
+                late = isinstance(error, ReadTimeoutError) and time.monotonic() - sent_at >= timeout_s
+                if late and not is_read:
+                    words = write_timed_out(f"{self.host} did not answer in {timeout_s:g} s")
+                    raise CallFailed(Cause.UNAVAILABLE, words) from None
                 raise self.unreachable(error) from None
-            if response.status == 401 and may_reload and self._reload_credentials(client):
-                may_reload = False
+            if renewed and response.status != 401:
+                self._connector.accepted()
+            if response.status == 401 and not renewed and self._connector.renew(client):
+                renewed = True
             elif response.status == 429 and retries and (wait_s := retry_after(response)) <= patience_s:
                 retries, patience_s = retries - 1, patience_s - wait_s
                 time.sleep(wait_s)
@@ -93,61 +118,20 @@ class Transport:
             reason = "it did not answer in time"
         else:
             reason = str(error.__cause__ or error) or type(error).__name__
-        words = f"cannot reach the API server at {self.host} ({reason}): check the cluster and the kubeconfig"
+        way, fix = "", "check the cluster and the kubeconfig"
+        if proxy := self._connector.proxy:
+            way, fix = (
+                f" through the proxy {proxy.url}",
+                f"check the cluster, and the proxy in {proxy.source}",
+            )
+        words = f"cannot reach the API server at {self.host}{way} ({reason}): {fix}"
         return CallFailed(Cause.UNAVAILABLE, scrub(words, secrets=self.secrets()))
 
     def secrets(self) -> Iterable[str]:
-        return [value.strip().rpartition(" ")[2] for value in self._client.configuration.api_key.values()]
+        return self._connector.secrets()
 
     def close(self) -> None:
-        self._client.rest_client.pool_manager.clear()
-
-    def _send_once(
-        self,
-        client: Any,
-        method: str,
-        url: str,
-        body: bytes | Iterable[bytes] | None,
-        headers: Mapping[str, str],
-        stream_for_s: float | None,
-    ) -> urllib3.BaseHTTPResponse:
-        if self._pacer is not None:
-            time.sleep(self._pacer.reserve())
-        response: urllib3.BaseHTTPResponse = client.rest_client.pool_manager.urlopen(
-            method,
-            url,
-            body=body,
-            headers={"Accept": "application/json", "User-Agent": "arcfold", **self._login(client), **headers},
-            timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT_S, read=stream_for_s or self._timeout_s),
-            retries=False,
-            redirect=False,
-            preload_content=stream_for_s is None,
-        )
-        if stream_for_s is not None and response.status != 200:
-            response.read(cache_content=True)
-        return response
-
-    def _login(self, client: Any) -> dict[str, str]:
-        # Tokens are refreshed inside `auth_settings`; the lock keeps that to one run of an exec plugin.
-        with self._credentials_lock:
-            try:
-                settings = client.configuration.auth_settings().values()
-            except Exception as error:  # from any of the loader's many credential providers
-                words = f"cannot refresh the cluster credentials: {describe_config_error(error)}"
-                raise CallFailed(Cause.UNAVAILABLE, words) from None
-        return {setting["key"]: setting["value"].strip() for setting in settings if setting["value"]}
-
-    def _reload_credentials(self, refused: Any) -> bool:
-        """The loader never renews a token file, a client certificate or a token with no stated expiry."""
-        with self._credentials_lock:
-            if self._client is refused and time.monotonic() >= self._next_reload_at:
-                self._next_reload_at = time.monotonic() + _RELOAD_INTERVAL_S
-                with suppress(ClusterError):
-                    fresh = load_client(self._kubeconfig, self._pool_size)
-                    # Someone may have switched the file's context: its credentials are not for this host.
-                    if fresh.configuration.host == self.host:
-                        self._client = fresh
-            return self._client is not refused
+        self._connector.latest.pool.clear()
 
 
 def retry_after(response: urllib3.BaseHTTPResponse) -> float:
