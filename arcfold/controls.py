@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import click
+
 from arcfold.errors import BadInput, Problem
 from arcfold.settings import CLUSTER_SETTINGS
 from events.failures import CallFailed, Cause
@@ -11,6 +13,18 @@ from events.objects import Kind
 from workers.kube import Cluster, ClusterError
 
 CONTROL_SETTINGS = tuple(each for each in CLUSTER_SETTINGS if each.name == "kubeconfig")
+
+_NO_SUCH_SET = (Cause.NOT_FOUND, Cause.INVALID)
+
+
+def name_cluster(cluster: Cluster) -> None:
+    """Before any write or question, and on stderr, since scripts read stdout."""
+    click.echo(f"Using {cluster.destination}", err=True)
+
+
+def problem_at(cluster: Cluster, error: Exception) -> Problem:
+    """For a failure before the cluster has been named: a wrong one is a likely cause."""
+    return Problem(f"{error} (using {cluster.destination})")
 
 
 class ScaleSet:
@@ -28,6 +42,8 @@ class ScaleSet:
 
     def annotate(self, key: str, value: str | None) -> None:
         with self._asking():
+            self._look_first()
+            name_cluster(self._cluster)
             self._cluster.patch(
                 Kind.SET, self.namespace, self.name, {"metadata": {"annotations": {key: value}}}
             )
@@ -36,11 +52,24 @@ class ScaleSet:
         with self._asking():
             return self._cluster.get(Kind.SET, self.namespace, self.name)
 
+    def _look_first(self) -> None:
+        """A wrong name or a dead cluster is told in one line. Other refusals are left to the write."""
+        try:
+            self._cluster.get(Kind.SET, self.namespace, self.name)
+        except CallFailed as error:
+            if error.cause in _NO_SUCH_SET:
+                raise
+            if error.failure.status in (0, 401):
+                raise problem_at(self._cluster, error) from None
+
     @contextmanager
     def _asking(self) -> Iterator[None]:
         try:
             yield
         except CallFailed as error:
-            if error.cause in (Cause.NOT_FOUND, Cause.INVALID):
-                raise BadInput(f"there is no scale set {self}: `arcfold status` lists them") from None
+            if error.cause in _NO_SUCH_SET:
+                raise BadInput(
+                    f"there is no scale set {self}: `arcfold status` lists them "
+                    f"(using {self._cluster.destination})"
+                ) from None
             raise Problem(str(error)) from None

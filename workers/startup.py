@@ -29,6 +29,8 @@ STOP_TIMEOUT_S = 20.0  # within Kubernetes' default grace period of 30 s
 DISCOVERY_PATIENCE_S = 5.0
 
 _CHECK_TIMEOUT_S = 10.0
+# Inherited by the roles, so that one that restarts does not follow a `kubectl config use-context`.
+_CHECKED_CONTEXT = "_ARCFOLD_CHECKED_CONTEXT"
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 log = structlog.get_logger()
@@ -49,6 +51,7 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
     try:
         # These few requests are not paced, so that a low --api-qps does not delay the start.
         with closing(Transport(find_kubeconfig(kubeconfig), 1, 0.0, _CHECK_TIMEOUT_S)) as transport:
+            os.environ[_CHECKED_CONTEXT] = transport.destination.context
             _await_crds(Cluster(transport))
             _check_rights(transport, config)
             _check_fields_are_kept(transport, config.settings.namespace)
@@ -58,11 +61,13 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
 
 def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.Event) -> bool:
     """Runs in the main thread until `stop` is set. False after a crash, which is logged."""
+    context = os.environ.get(_CHECKED_CONTEXT, "")
     try:
         with (
             _endpoints(config),
-            closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig)) as cluster,
+            closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig, context=context)) as cluster,
         ):
+            log.info(f"using {cluster.destination}")
             log.debug("started", pid=os.getpid())
             importlib.import_module(ROLES[role]).run(config, cluster, stop)
     except (ClusterError, CallFailed, event_log.RedisProblem, StartupProblem) as problem:
@@ -181,7 +186,7 @@ def _check_fields_are_kept(transport: Transport, namespace: str) -> None:
         dropped = "phase" not in msgspec.json.decode(response.data).get("spec", {})
     else:
         status = read_status(response.status, response.data)
-        refused = refusal(status, resource, secrets=transport.secrets())
+        refused = refusal(status, resource, secrets=transport.secrets(), is_write=True)
         dropped = "unknown field" in status.message
         if refused.cause is Cause.NOT_FOUND:
             raise StartupProblem(

@@ -7,6 +7,7 @@ import click
 
 from arcfold import __version__
 from arcfold.cleanup import Teardown
+from arcfold.controls import name_cluster, problem_at
 from arcfold.errors import BadInput, Problem
 from arcfold.setting_types import duration
 from arcfold.settings import CLUSTER_SETTINGS, controller_namespace, with_settings
@@ -42,8 +43,13 @@ def command(scale_set: str, yes: bool, assume_idle: bool, patience: float, **val
     settings = Settings(namespace=controller_namespace(values), version=__version__)
     try:
         with closing(Cluster.connect(kubeconfig=values["kubeconfig"])) as cluster:
-            teardown = Teardown(cluster, parts[1], parts[2], settings)
-            if not (steps := teardown.plan()):
+            try:
+                teardown = Teardown(cluster, parts[1], parts[2], settings)
+                steps = teardown.plan()
+            except (CallFailed, Problem) as problem:
+                raise problem_at(cluster, problem) from None
+            name_cluster(cluster)
+            if not steps:
                 _say(f"Nothing of {scale_set} is left at {cluster.host}.")
                 return
             _say(f"To finish the deletion of {scale_set} at {cluster.host}:")

@@ -107,6 +107,21 @@ def test_run_restarts_what_dies_and_stops_everything_on_ctrl_c(start):
 
 @pytest.mark.cluster
 @needs_proc
+def test_each_role_names_the_cluster_and_a_restarted_one_keeps_to_it(box, start, tmp_path):
+    document, path = json.loads(box.controller_kubeconfig.read_text()), tmp_path / "config"
+    document["contexts"].append({**document["contexts"][0], "name": "other"})
+    path.write_text(json.dumps(document))
+    run = start("run", KUBECONFIG=str(path))
+    run.await_roles(3)
+    path.write_text(json.dumps({**document, "current-context": "other"}))
+    os.kill(run.children()["arcfold work"], signal.SIGKILL)
+    run.await_roles(4)
+    named = [record["event"] for record in run.logged("using")]
+    assert named == [f"using context sandbox at {box.plane.url}"] * 4
+
+
+@pytest.mark.cluster
+@needs_proc
 def test_nothing_outlives_a_killed_supervisor(start):
     run = start("run")
     run.await_roles(3)
