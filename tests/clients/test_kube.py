@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -245,12 +246,20 @@ def test_a_write_that_times_out_at_the_server_points_at_the_webhooks(api, write,
 
 
 def test_a_write_that_times_out_here_points_at_the_webhooks(api, monkeypatch):
-    monkeypatch.setattr("workers.kube.cluster.ANSWER_MARGIN_S", 0.05)
+    monkeypatch.setattr("workers.kube.transport._ANSWER_MARGIN_S", 0.05)
     cluster, _ = api(lambda exchange: exchange.hang())
     failed = failure(cluster.create_fenced, "Pod", "ci", {}, lambda: None, 0.05)
     assert failed.cause is Cause.UNAVAILABLE
     assert "timed out" in failed.message and "admission webhook" in failed.message
     assert "kubeconfig" not in failed.message
+
+
+def test_a_hang_up_is_a_timeout_once_the_servers_deadline_has_passed(api):
+    """A real server often does that, where it could have answered 504."""
+    cluster, _ = api(hang_up, lambda exchange: time.sleep(0.05) or hang_up(exchange))
+    early, late = (failure(cluster.create_fenced, "Pod", "ci", {}, lambda: None, s) for s in (30, 0.05))
+    assert "timed out" not in early.message
+    assert late.cause is Cause.UNAVAILABLE and "admission webhook" in late.message
 
 
 def test_a_webhook_that_refuses_connections_is_no_timeout(api):

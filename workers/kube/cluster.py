@@ -16,7 +16,7 @@ from events.scrub import scrub
 from workers.kube.config import Destination, find_kubeconfig
 from workers.kube.refusals import read_status, refusal
 from workers.kube.resources import CUSTOM_API_VERSION, CUSTOM_KINDS, RESOURCES, Object, Resource
-from workers.kube.transport import ANSWER_MARGIN_S, Transport, retry_after
+from workers.kube.transport import Transport, retry_after
 from workers.kube.watch import Watch
 
 _PAGE_SIZE = 500
@@ -135,7 +135,7 @@ class Cluster:
                 {"timeout": f"{round(timeout_s * 1000)}ms"},
                 _FencedBody(data, fence),
                 {"Content-Type": "application/json", "Content-Length": str(len(data))},
-                timeout_s=timeout_s + ANSWER_MARGIN_S,
+                server_limit_s=timeout_s,
             )
         )
         return self._written(response, resource, _secret_values(kind, body))

@@ -12,9 +12,8 @@ from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.kube.refusals import write_timed_out
 
-ANSWER_MARGIN_S = 5.0  # beyond the server's own deadline, for its answer to arrive
-
 _SERVER_WRITE_LIMIT_S = 34.0  # what the API server allows a write, with all its admission webhooks
+_ANSWER_MARGIN_S = 5.0  # beyond the server's own deadline, for its answer to arrive
 _CONNECT_TIMEOUT_S = 5.0
 _THROTTLED_RETRIES = 4
 _THROTTLED_WAIT_S = 10.0  # in all; a longer wait is left to the caller
@@ -46,7 +45,6 @@ class Transport:
         from workers.kube.connector import Connector
 
         self._timeout_s = timeout_s
-        self._write_timeout_s = max(timeout_s, _SERVER_WRITE_LIMIT_S + ANSWER_MARGIN_S)
         self._pacer = Pacer(qps) if qps > 0 else None
         self._connector = Connector(kubeconfig, pool_size, context)
         self.destination = self._connector.destination
@@ -61,16 +59,17 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         *,
         stream_for_s: float | None = None,
-        timeout_s: float | None = None,
+        server_limit_s: float = _SERVER_WRITE_LIMIT_S,
     ) -> urllib3.BaseHTTPResponse:
         """Returns the answer whatever its status. With `stream_for_s`, a 200's body is left unread.
 
         A write is repeated only after a 401 or a 429, which the server gives before it acts.
+        It is waited for a little longer than `server_limit_s`, after which the server gives it up.
         """
         given = {key: value for key, value in (query or {}).items() if value != ""}
         url = self.host + path + (f"?{urlencode(given)}" if given else "")
         may_reconnect = is_read = method == "GET"
-        timeout_s = stream_for_s or timeout_s or (self._timeout_s if is_read else self._write_timeout_s)
+        timeout_s = (stream_for_s or self._timeout_s) if is_read else server_limit_s + _ANSWER_MARGIN_S
         renewed = False
         retries, patience_s = _THROTTLED_RETRIES, _THROTTLED_WAIT_S
         while True:
@@ -97,10 +96,9 @@ class Transport:
                 if may_reconnect and isinstance(error, ProtocolError | SSLError):
                     may_reconnect = False
                     continue
-                # A stalled handshake raises the same error, but sooner.
-                late = isinstance(error, ReadTimeoutError) and time.monotonic() - sent_at >= timeout_s
-                if late and not is_read:
-                    words = write_timed_out(f"{self.host} did not answer in {timeout_s:g} s")
+                waited_s = time.monotonic() - sent_at
+                if not is_read and _ran_out_of_time(error, waited_s, server_limit_s):
+                    words = write_timed_out(f"no answer from {self.host} in {waited_s:.0f} s")
                     raise CallFailed(Cause.UNAVAILABLE, words) from None
                 raise self.unreachable(error) from None
             if renewed and response.status != 401:
@@ -132,6 +130,14 @@ class Transport:
 
     def close(self) -> None:
         self._connector.latest.pool.clear()
+
+
+def _ran_out_of_time(error: Exception, waited_s: float, server_limit_s: float) -> bool:
+    if isinstance(error, ReadTimeoutError):  # a stalled handshake raises this too, but sooner
+        return waited_s >= server_limit_s + _ANSWER_MARGIN_S
+    # At its deadline the server may hang up instead of answering 504.
+    hung_up = isinstance(error, ProtocolError | SSLError)
+    return hung_up and waited_s >= min(server_limit_s, _SERVER_WRITE_LIMIT_S)
 
 
 def retry_after(response: urllib3.BaseHTTPResponse) -> float:
