@@ -54,6 +54,10 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     status: int = 0
     retry_after_s: float = 0.0
 
+    @property
+    def timed_out(self) -> bool:
+        return self.status == 504
+
 
 class CallFailed(Exception):
     """Raised by both API clients; its message is bounded and holds no credential."""

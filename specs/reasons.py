@@ -84,7 +84,9 @@ def of_refused_runner(failure: Failure) -> tuple[Reason, str]:
     if failure.cause == Cause.QUOTA_EXCEEDED:
         return Reason.PODS_REFUSED, over_quota(failure.message)
     advice = "Correct the template, or the policy, ServiceAccount or right that the API server names"
-    if failure.cause in (Cause.UNAVAILABLE, Cause.RATE_LIMITED):
+    if failure.timed_out:
+        advice = "Mend the admission webhooks, or lower their timeoutSeconds to fit --pod-create-timeout"
+    elif failure.cause in (Cause.UNAVAILABLE, Cause.RATE_LIMITED):
         advice = (
             "Check the API server and its admission webhooks; slow ones need a longer --pod-create-timeout"
         )

@@ -16,8 +16,6 @@ from specs.reasons import Reason
 from specs.tally import is_wanted
 from specs.views import RunnerView, present
 
-TIMED_OUT = 504
-
 _HURDLES = tuple(n.Hurdle)
 # Neither says anything about the next runner.
 _OUR_OWN = (Cause.NOT_STARTED, Cause.UNKNOWN_OUTCOME)
@@ -106,7 +104,7 @@ def record_launch_failure(v: RunnerView) -> Effects:
         reason, message = describe(failure)
         # Each attempt gives the API server's message another name, which would rewrite the status each time.
         message = message.replace(v.subject, f"{v.state.name}-runner-*")
-        conclusive = failure.cause == Cause.RATE_LIMITED or (failure.status == TIMED_OUT and not asked_github)
+        conclusive = failure.cause == Cause.RATE_LIMITED or (failure.timed_out and not asked_github)
         yield n.RecordFailure(
             n.Hurdle.LAUNCH, reason.value, message, failure.retry_after_s, conclusive=conclusive
         )

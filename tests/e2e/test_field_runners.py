@@ -1,5 +1,8 @@
 """What goes wrong with runners and their pods, and that no repair kills a job which lands meanwhile."""
 
+import socket
+from contextlib import contextmanager
+
 import pytest
 
 from sandbox.kubelet import fates
@@ -210,6 +213,53 @@ def test_idle_runners_that_the_cluster_stops_are_no_failures(stage, accident):
     eventually(lambda: events(release, "RunnerDisrupted") and not stopped & names(release.runners))
     warm(release, 4)
     assert events(release, "RunnersFailing") == []
+
+
+@contextmanager
+def hung_webhooks(stage, count):
+    """For this namespace's pods. Each is given up after the default 10 s, and then ignored."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        hook = {
+            "clientConfig": {"url": f"https://127.0.0.1:{server.getsockname()[1]}/"},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": stage.namespace}},
+            "rules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+            ],
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        # Mutating webhooks run one after the other.
+        kind = "MutatingWebhookConfiguration"
+        hooks = [{**hook, "name": f"hung-{each}.example.com"} for each in range(count)]
+        about = {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": kind,
+            "metadata": {"name": stage.namespace},
+        }
+        stage.cluster.create({**about, "webhooks": hooks})
+        yield
+        stage.cluster.delete(kind, None, stage.namespace)
+
+
+@row
+def test_a_hung_webhook_that_may_be_ignored_delays_pods_and_stops_none(stage):
+    with hung_webhooks(stage, 1):
+        release = stage.install()
+        release.says("Serving")
+        jobs = release.serve(2)
+    assert min(job.started_at - job.queued_at for job in jobs) > 10
+    assert len(calls(stage, "generate_jit_config")) == 2 and not events(release, "PodsRefused")
+
+
+@row
+def test_webhooks_that_take_longer_than_a_create_may_are_named(stage):
+    with hung_webhooks(stage, 4):
+        release = stage.install()
+        release.says("Serving")
+        jobs = release.queue()
+        assert "admission webhook is the likely cause" in release.says("PodsRefused", within=90)
+    all_succeed(jobs, within=90)
 
 
 @row

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable, Mapping
+from http import HTTPStatus
 from urllib.parse import urlencode
 
 import urllib3
@@ -99,7 +100,7 @@ class Transport:
                 waited_s = time.monotonic() - sent_at
                 if not is_read and _ran_out_of_time(error, waited_s, server_limit_s):
                     words = write_timed_out(f"no answer from {self.host} in {waited_s:.0f} s")
-                    raise CallFailed(Cause.UNAVAILABLE, words) from None
+                    raise CallFailed(Cause.UNAVAILABLE, words, HTTPStatus.GATEWAY_TIMEOUT.value) from None
                 raise self.unreachable(error) from None
             if renewed and response.status != 401:
                 self._connector.accepted()
