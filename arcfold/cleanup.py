@@ -13,20 +13,21 @@ from events.facts import Configured, Entry, EpochBegan, Event, Outcome, PictureC
 from events.failures import CallFailed, Cause
 from events.objects import Kind, Ref
 from events.settings import Settings
-from specs import names
-from specs import queries as q
-from specs.fold import Dispatch, Fold
-from specs.inventory import objects_of
-from specs.machines.runner_facts import ABANDONED
-from specs.phases import M, SetPhase
-from specs.readiness import readiness
-from specs.tally import Tag
-from workers.actions import Connections
-from workers.config import Config
-from workers.execute import Executor
-from workers.feeds import Source
+from specs.capacity.counts import Tag
+from specs.fold.engine import Dispatch, Fold
+from specs.fold.inventory import objects_of
+from specs.kube import names
+from specs.runner.guards import ABANDONED
+from specs.scale_set.options import annotation
+from specs.scale_set.phases import SET, SetPhase
+from specs.scale_set.queries import is_claimed, registered_url, scale_set_id
+from specs.status.ready import readiness
+from workers.github import Connections
 from workers.kube import Cluster
-from workers.routing import CHILDREN_FIRST, Router
+from workers.process.config import Config
+from workers.watcher.feeds import Source
+from workers.watcher.routing import CHILDREN_FIRST, Router
+from workers.worker.handlers import Executor
 
 _PARALLEL_CALLS = 8
 _LIST_INTERVAL_S = 1.0
@@ -54,7 +55,7 @@ class Teardown:
     def plan(self) -> list[str]:
         """Empty if nothing is left of the set."""
         state = self._fold.state
-        if state.set and not q.is_claimed(state):
+        if state.set and not is_claimed(state):
             raise Problem(self._held_by_others())
         busy = sorted(name for name, runner in state.runners.items() if runner.job)
         others = len(state.runners) - len(busy)
@@ -65,9 +66,9 @@ class Teardown:
             )
         steps += [f"Wait for any job of runner {name} to end, then remove it" for name in busy]
         steps += [f"Remove runner set {name}" for name in state.runner_sets]
-        if scale_set_id := q.scale_set_id(state):
-            steps.append(f"Delete scale set {scale_set_id} at {q.registered_url(state)}")
-        named = [(kind, q.annotation(state, key)) for kind, key in names.CHART_OBJECTS]
+        if recorded_id := scale_set_id(state):
+            steps.append(f"Delete scale set {recorded_id} at {registered_url(state)}")
+        named = [(kind, annotation(state, key)) for kind, key in names.CHART_OBJECTS]
         held = named if state.set else [(ref.kind, ref.name) for ref in self._stranded_chart_objects()]
         steps += [f"Take the chart's finalizer off {kind} {name}" for kind, name in held if name]
         if state.set:
@@ -135,7 +136,7 @@ class Teardown:
                 f"without credentials, GitHub cannot be asked whether runner {doubtful[0]} has a job: "
                 "restore them, or check the pods' logs and run this again with --assume-idle"
             )
-        released = state.phase(M.SET) == SetPhase.RELEASED and not q.is_claimed(state)
+        released = state.phase(SET) == SetPhase.RELEASED and not is_claimed(state)
         if released and state.set and not _COLLECTOR_FINALIZERS.issuperset(state.set.finalizers):
             raise Problem(self._held_by_others())
         return self._fold.dispatches(decision) if decision else []

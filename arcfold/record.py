@@ -13,13 +13,13 @@ from events.facts import Entry, EpochBegan, Event, Listed, Observed, PictureComp
 from events.failures import CallFailed, Cause
 from events.objects import Kind, ListenerObject
 from events.settings import Settings
-from specs import names
-from workers.config import Config
-from workers.feeds import Feeds, Source
+from specs.kube import names
 from workers.kube import Cluster, Watch
-from workers.outage import Outage
-from workers.routing import CHILDREN_FIRST, Deliveries, Listing, Router, version_number
-from workers.threads import Vitals
+from workers.process.config import Config
+from workers.process.outage import Outage
+from workers.process.threads import Vitals
+from workers.watcher.feeds import Feeds, Source
+from workers.watcher.routing import CHILDREN_FIRST, Deliveries, Listing, Router, version_number
 
 LISTENER_POD_SELECTOR = f"{names.K8S}component=runner-scale-set-listener"
 

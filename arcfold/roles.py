@@ -13,7 +13,7 @@ import structlog
 from arcfold.arc_flags import idle_flags_given, with_idle_flags
 from arcfold.errors import BadInput, Problem
 from arcfold.settings import CONTROLLER_SETTINGS, build_config, with_settings
-from workers import logs
+from workers.process import logs
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def starting(name: str, values: dict[str, Any]) -> Iterator[logs.LogStyle]:
     for flag in idle_flags_given(values):
         structlog.get_logger().warning(f"ARC's flag --{flag.name} has no effect: {flag.why}")
 
-    from workers.startup import StartupProblem
+    from workers.process.preflight import StartupProblem
 
     try:
         yield style
@@ -47,11 +47,13 @@ def role_command(role: str, description: str) -> click.Command:
                 "or use `arcfold run`, which starts its own"
             )
         with starting(role, values):
-            from workers import startup
+            from workers.process.preflight import check_cluster, check_redis
+            from workers.process.role import run_role
+            from workers.process.signals import stop_on_signal
 
-            startup.check_redis(config.redis_url)
-            startup.check_cluster(config, values["kubeconfig"])
-            return 0 if startup.run_role(role, config, values["kubeconfig"], startup.stop_on_signal()) else 1
+            check_redis(config.redis_url)
+            check_cluster(config, values["kubeconfig"])
+            return 0 if run_role(role, config, values["kubeconfig"], stop_on_signal()) else 1
 
     return command
 

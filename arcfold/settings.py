@@ -19,7 +19,7 @@ from events.settings import (
     Settings,
     format_duration,
 )
-from workers.config import MIB, Config
+from workers.process.config import MIB, Config
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 ARC_NAMESPACE_VARIABLE = "CONTROLLER_MANAGER_POD_NAMESPACE"

@@ -15,7 +15,7 @@ import yaml
 
 from sandbox import Sandbox
 from sandbox.cluster import ClusterError
-from specs.crds import crds
+from specs.kube.crds import crds
 
 HOME = "arc-systems"
 # ARC's listener reads its account only from the path that it has in a pod.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from events.facts import Checkpoint, Entry, MessageReceived
 from events.jobs import Job, JobUpdate, Stage, Statistics
-from specs.fold import Fold
+from specs.fold.engine import Fold
 from tests.world import World
 
 JOBS = 100

@@ -13,7 +13,7 @@ from typing import Any
 from sandbox import Sandbox
 from sandbox.manifests import release
 from sandbox.processes import wait_until
-from specs.crds import crds
+from specs.kube.crds import crds
 
 NAMESPACE, NAME = "ci", "soak"
 KEY = f"{NAMESPACE}/{NAME}"

@@ -1,7 +1,7 @@
 import pytest
 
 from sandbox import Sandbox
-from specs.crds import crds
+from specs.kube.crds import crds
 
 
 @pytest.fixture(scope="session")

@@ -13,8 +13,8 @@ from arcfold.setting_types import duration
 from arcfold.settings import CLUSTER_SETTINGS, controller_namespace, with_settings
 from events.failures import CallFailed
 from events.settings import Settings
-from workers import logs
 from workers.kube import Cluster, ClusterError
+from workers.process import logs
 
 
 @click.command("cleanup")

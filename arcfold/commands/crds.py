@@ -1,7 +1,7 @@
 import click
 import yaml
 
-from specs.crds import crds
+from specs.kube.crds import crds
 
 
 @click.command("crds")

@@ -9,7 +9,7 @@ from arcfold.errors import Problem
 from arcfold.setting_types import duration
 from arcfold.settings import with_settings
 from events.settings import format_duration
-from specs import names
+from specs.kube import names
 
 POLL_S = 1.0
 

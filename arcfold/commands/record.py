@@ -12,7 +12,7 @@ from arcfold.record import Recorder
 from arcfold.replay.walk import warn
 from arcfold.settings import CLUSTER_SETTINGS, with_settings
 from events.logfile import Header, LogWriter
-from workers.startup import stop_on_signal
+from workers.process.signals import stop_on_signal
 
 
 @click.command("record")

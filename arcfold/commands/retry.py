@@ -6,7 +6,7 @@ import click
 
 from arcfold.controls import CONTROL_SETTINGS, ScaleSet
 from arcfold.settings import with_settings
-from specs import names
+from specs.kube import names
 
 
 @click.command("retry")

@@ -21,13 +21,13 @@ def command(**values: Any) -> int:
     """
     config = build_config(values)
     with starting("run", values) as style:
-        from workers import startup
-        from workers.private_redis import PrivateRedis
-        from workers.supervisor import supervise
+        from workers.process.preflight import check_cluster, check_redis
+        from workers.process.private_redis import PrivateRedis
+        from workers.process.supervisor import supervise
 
         if config.redis_url:
-            startup.check_redis(config.redis_url)
-        startup.check_cluster(config, values["kubeconfig"])
+            check_redis(config.redis_url)
+        check_cluster(config, values["kubeconfig"])
         redis = None if config.redis_url else PrivateRedis.prepare(_redis_program())
         try:
             if redis:

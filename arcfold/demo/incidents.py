@@ -5,8 +5,8 @@ import time
 from arcfold.demo.scenarios import Scenario
 from arcfold.demo.stage import NAME, NAMESPACE, Stage, Stalled
 from sandbox.kubelet import fates
-from specs.names import SCALE_SET_ID
-from specs.reasons import Reason
+from specs.kube.names import SCALE_SET_ID
+from specs.status.reasons import Reason
 
 WARM_RUNNERS = 2
 MAX_RUNNERS = 10

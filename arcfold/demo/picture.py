@@ -5,7 +5,10 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from arcfold.demo.controller import PhaseChange
-from specs.phases import M, RunnerPhase
+from specs.capacity.phases import HEALTH
+from specs.listener.phases import SESSION
+from specs.runner.phases import RUNNER, RunnerPhase
+from specs.scale_set.phases import REGISTRATION
 
 JOB_STATES = ("waiting", "running", "succeeded", "failed")
 
@@ -34,11 +37,11 @@ class Picture:
         if change.source == change.target:
             return False
         self.changes += 1
-        if change.machine == M.RUNNER:
+        if change.machine == RUNNER:
             self.runners[change.subject] = change.target
             if change.target == RunnerPhase.GONE:
                 del self.runners[change.subject]
-        if "." in change.machine and change.machine not in (M.REGISTRATION, M.SESSION, M.HEALTH):
+        if "." in change.machine and change.machine not in (REGISTRATION, SESSION, HEALTH):
             return False
         self.latest.append((self.elapsed_s, change))
         return True

@@ -16,8 +16,8 @@ from arcfold.demo.stage import NAME, NAMESPACE, Stage, Stalled
 from arcfold.demo.view import open_view
 from arcfold.errors import Problem
 from sandbox.box import Sandbox
-from specs.crds import crds
-from workers.logs import one_line
+from specs.kube.crds import crds
+from workers.process.logs import one_line
 
 
 def play(scenario: Scenario, jobs: int, keep: bool, *, is_incident: bool = False) -> None:

@@ -12,9 +12,9 @@ from events.objects import Kind
 from sandbox.box import Sandbox
 from sandbox.github.model import Job, JobState
 from sandbox.manifests import release
-from specs.phases import RunnerPhase
-from specs.reasons import Reason
-from specs.statuses import ready_condition
+from specs.runner.phases import RunnerPhase
+from specs.status.fields import ready_condition
+from specs.status.reasons import Reason
 
 NAMESPACE = "arc-runners"
 NAME = "linux"

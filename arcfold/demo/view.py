@@ -14,8 +14,8 @@ from rich.text import Text
 
 from arcfold.demo.controller import PhaseChange
 from arcfold.demo.picture import JOB_STATES, Picture
-from specs.phases import M, RunnerPhase
-from workers.logs import one_line
+from specs.runner.phases import RUNNER, RunnerPhase
+from workers.process.logs import one_line
 
 _COLOURS = {"waiting": "yellow", "running": "cyan", "succeeded": "green", "failed": "red"}
 _COLOURS |= {RunnerPhase.IDLE: "green", RunnerPhase.BUSY: "cyan", RunnerPhase.GONE: "dim"}
@@ -62,7 +62,7 @@ class _PlainView:
             return
         stamp = f"{picture.elapsed_s:6.1f} s"
         for change in changes:
-            if change.machine == M.RUNNER:
+            if change.machine == RUNNER:
                 self._followed = self._followed or change.subject
                 if change.subject != self._followed:
                     continue

@@ -11,9 +11,9 @@ from arcfold.explain.words import earliest, grouped
 from arcfold.replay.words import counted, some
 from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
-from specs import names
-from specs.reasons import Reason, sentences
-from specs.validation import spec_problem
+from specs.kube import names
+from specs.scale_set.validation import spec_problem
+from specs.status.reasons import Reason, sentences
 
 
 def arc_findings(scene: Scene) -> Iterator[Finding]:

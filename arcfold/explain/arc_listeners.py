@@ -9,9 +9,9 @@ from arcfold.explain.scene import Part, Scene, Seen, Source
 from arcfold.explain.words import kubectl, span
 from arcfold.replay.words import some
 from events.objects import ListenerObject
-from specs import names
-from specs.output import one_line
-from specs.reasons import Reason
+from specs.kube import names
+from specs.kube.output import one_line
+from specs.status.reasons import Reason
 
 YOUNG_POD_S = 60.0
 REMOVAL_S = 120.0

@@ -10,9 +10,9 @@ from arcfold.explain.words import grouped, span
 from arcfold.replay.words import counted
 from events.facts import Entry, Observed
 from events.objects import PodObject, RunnerObject, SetObject
-from specs.pods import describe_exit
-from specs.queries import current_runner_set
-from specs.state import State
+from specs.fold.state import State
+from specs.kube.pods import describe_exit
+from specs.runner_set.queries import current_runner_set
 
 FRUITLESS_EXITS_TO_REPORT = 3
 PROVEN_UPTIME_S = 60.0

@@ -9,7 +9,7 @@ from arcfold.explain.grouping import group
 from arcfold.explain.objects import Item, MalformedObject, Raw, pod_of_event, read_item, read_warning
 from arcfold.explain.scene import Part, Scene, Source
 from events.objects import Kind
-from specs.pods import warnings_among
+from specs.kube.pods import warnings_among
 
 TAKE_A_DUMP = (
     "kubectl get autoscalingrunnersets,autoscalinglisteners,ephemeralrunnersets,ephemeralrunners,pods "

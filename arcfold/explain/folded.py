@@ -8,12 +8,23 @@ from arcfold.explain.scene import Part, Ready, Runner, Scene, Seen, Source
 from arcfold.explain.words import earliest
 from arcfold.replay.words import counted, some
 from events.objects import Kind
-from specs.fold import Fold
-from specs.phases import AuditPhase, HealthPhase, M, RunnerPhase, ScalingPhase, SessionPhase
-from specs.readiness import diagnoses
-from specs.reasons import Reason
-from specs.state import State
-from specs.views import Picture
+from specs.capacity.phases import (
+    HEALTH,
+    IDLE_AUDIT,
+    SCALING,
+    SPARES,
+    HealthPhase,
+    IdleAuditPhase,
+    ScalingPhase,
+    SparesPhase,
+)
+from specs.fold.engine import Fold
+from specs.fold.state import State
+from specs.fold.views import Picture
+from specs.listener.phases import SESSION, SessionPhase
+from specs.runner.phases import RUNNER, RunnerPhase
+from specs.status.ready import diagnoses
+from specs.status.reasons import Reason
 
 NOTABLE_WAIT_S = 5.0
 
@@ -85,7 +96,7 @@ def inner_notes(picture: Picture, now: float) -> Iterator[Finding]:
         return track.since if track and track.phase == phase else 0.0
 
     def lingering(phase: str) -> tuple[str, float]:
-        tracks = state.tracks.get(M.RUNNER, {})
+        tracks = state.tracks.get(RUNNER, {})
         late = {
             name: t.since
             for name, t in tracks.items()
@@ -93,20 +104,20 @@ def inner_notes(picture: Picture, now: float) -> Iterator[Finding]:
         }
         return some(sorted(late)), earliest(late.values())
 
-    if (began := since(M.SESSION, SessionPhase.INTERRUPTED)) and state.session:
+    if (began := since(SESSION, SessionPhase.INTERRUPTED)) and state.session:
         why = state.session.failure.message if state.session.failure else "it was closed"
         yield note(
             "SessionInterrupted", f"The session is interrupted, and is being opened again: {why}", began
         )
-    if (began := since(M.IDLE_AUDIT, AuditPhase.WATCHING)) and now - began >= NOTABLE_WAIT_S:
+    if (began := since(IDLE_AUDIT, IdleAuditPhase.WATCHING)) and now - began >= NOTABLE_WAIT_S:
         text = (
             "Jobs wait beside idle runners. If that lasts, GitHub is asked whether those runners are alive."
         )
         yield note("IdleRunnersUnused", text, began)
-    if began := since(M.SPARES, AuditPhase.WATCHING):
+    if began := since(SPARES, SparesPhase.WATCHING):
         text = f"GitHub's counter misses {counted(load.uncounted, 'assigned job')}; spares will start."
         yield note("JobsUncounted", text, began)
-    if began := since(M.SCALING, ScalingPhase.SURPLUS):
+    if began := since(SCALING, ScalingPhase.SURPLUS):
         yield note(
             "SurplusRunners", f"{counted(load.surplus, 'surplus runner')} will be retired shortly.", began
         )
@@ -118,6 +129,6 @@ def inner_notes(picture: Picture, now: float) -> Iterator[Finding]:
     named, began = lingering(RunnerPhase.DEREGISTERING)
     if named:
         yield note("Deregistering", f"Dead, holding no slot, and still to be deregistered: {named}.", began)
-    if state.streak and state.streak.count and state.phase(M.HEALTH) in ("", HealthPhase.HEALTHY):
+    if state.streak and state.streak.count and state.phase(HEALTH) in ("", HealthPhase.HEALTHY):
         text = f"{counted(state.streak.count, 'runner')} failed just now. {state.streak.last.message}"
         yield note("RecentFailures", text, state.streak.since)

@@ -19,7 +19,7 @@ from arcfold.explain.target import Target, not_found, one_set, sets_of
 from arcfold.record import Recorder
 from events.facts import Observed
 from events.objects import PodObject
-from specs.fold import Fold
+from specs.fold.engine import Fold
 
 SECOND_LOOK_S = 1.5
 WATCH_S = 4.0

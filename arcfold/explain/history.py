@@ -17,9 +17,11 @@ from events.failures import Cause
 from events.jobs import Job
 from events.notes import DismissRunners
 from events.objects import PodObject, SetObject
-from specs.phases import M, RunnerPhase
-from specs.pods import describe_exit
-from specs.reasons import Reason, sentences
+from specs.capacity.phases import SCALING
+from specs.kube.pods import describe_exit
+from specs.runner.phases import RunnerPhase
+from specs.status.phases import SET_STATUS
+from specs.status.reasons import Reason, sentences
 
 LOOK_INTERVAL_S = 1.0
 # Shorter spells of these are part of every installation, edit and deletion.
@@ -127,13 +129,13 @@ class History:
                 "RunnerNeverExited", f"Runner {step.subject} stayed up after its job, and was removed.", at
             )
         for effect in step.effects:
-            if isinstance(effect, WriteStatus) and step.machine == M.SET_STATUS:
+            if isinstance(effect, WriteStatus) and step.machine == SET_STATUS:
                 self._status(effect.status, at)
             elif isinstance(effect, RecordEvent) and effect.job:
                 self._lost(effect.message, effect.job, at)
             elif isinstance(effect, RecordEvent) and effect.warning and effect.reason not in _READY_REASONS:
                 self._happened(effect.reason, effect.message, at)
-            elif isinstance(effect, DismissRunners) and step.machine == M.SCALING:
+            elif isinstance(effect, DismissRunners) and step.machine == SCALING:
                 self._happened(
                     "SurplusRetired", f"{counted(len(effect.names), 'surplus runner')} retired.", at
                 )

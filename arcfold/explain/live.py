@@ -13,11 +13,11 @@ from arcfold.replay.walk import warn
 from arcfold.settings import controller_namespace
 from events.failures import CallFailed, Cause
 from events.objects import Kind
-from specs import names
-from specs.output import last_words
-from specs.pods import warnings_among
-from workers import logs
+from specs.kube import names
+from specs.kube.output import last_words
+from specs.kube.pods import warnings_among
 from workers.kube import Cluster, ClusterError
+from workers.process import logs
 
 MOST_SECRETS_CHECKED = 100
 MOST_PODS_OF_A_SET, MOST_PODS = 5, 50  # whose Events are read

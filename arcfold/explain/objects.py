@@ -10,8 +10,8 @@ from msgspec import Struct, field
 from arcfold.explain.findings import Episode
 from arcfold.explain.scene import Ready, Seen
 from events.objects import AnyObject, Kind
-from specs import names
-from specs.observe import observe
+from specs.kube import names
+from specs.kube.parse import observe
 
 Raw = dict[str, Any]
 

@@ -10,9 +10,9 @@ from arcfold.explain.words import earliest
 from arcfold.replay.words import counted, some
 from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
-from specs import names
-from specs.reasons import Reason, telling
-from specs.views import present
+from specs.fold.views import present
+from specs.kube import names
+from specs.status.reasons import Reason, telling
 
 UNATTENDED_S = 120.0
 SLOW_LAUNCH_S = 10.0

@@ -7,10 +7,10 @@ from arcfold.explain.scene import Doing, Runner, Scene
 from arcfold.explain.words import earliest, grouped, kubectl, span
 from arcfold.replay.words import counted, some
 from events.objects import Obstacle, PodObject
-from specs import reasons
-from specs.output import one_line
-from specs.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
-from specs.reasons import Reason
+from specs.kube.output import one_line
+from specs.kube.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
+from specs.status import reasons
+from specs.status.reasons import Reason
 
 SLOW_START_S = 60.0
 TOO_SLOW_START_S = 900.0

@@ -13,10 +13,10 @@ from arcfold.explain.own import of_ready, own_findings, stale_status
 from arcfold.explain.scene import Doing, Part, Ready, Scene, Source
 from arcfold.explain.words import timestamp
 from arcfold.replay.words import counted
-from specs import names
-from specs.phases import M, SessionPhase
-from specs.readiness import readiness
-from specs.reasons import Reason
+from specs.kube import names
+from specs.listener.phases import SESSION, SessionPhase
+from specs.status.ready import readiness
+from specs.status.reasons import Reason
 
 ABANDONED_S = 30.0
 
@@ -86,7 +86,7 @@ def _from_inside(history: History, scene: Scene, told: set[str]) -> Iterable[Fin
 def _is_abandoned(history: History, scene: Scene) -> bool:
     """A controller that stops closes its sessions, and leaves Ready as it was."""
     state = history.fold.state
-    believed_open = state.phase(M.SESSION) in (SessionPhase.LISTENING, SessionPhase.INTERRUPTED)
+    believed_open = state.phase(SESSION) in (SessionPhase.LISTENING, SessionPhase.INTERRUPTED)
     closed = state.session is not None and not state.session.id and not state.session.failure
     return believed_open and closed and scene.has_lasted(history.session_closed_at, ABANDONED_S)
 

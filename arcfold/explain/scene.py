@@ -17,7 +17,7 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
-from specs import names
+from specs.kube import names
 
 T = TypeVar("T")
 

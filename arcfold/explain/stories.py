@@ -24,8 +24,8 @@ from events.jobs import Job, Stage
 from events.notes import RecordFailure, RecordRefusal
 from events.objects import PodObject, RunnerObject
 from events.results import RunnerDeregistered, RunnerRegistered
-from specs.phases import M, RunnerPhase
-from specs.reasons import Reason
+from specs.runner.phases import RUNNER, RunnerPhase
+from specs.status.reasons import Reason
 
 T = TypeVar("T")
 
@@ -182,7 +182,7 @@ def _words(moment: told.Moment) -> Iterator[str]:
                 yield "the runner is marked busy"
             elif moment.target in ("Failed", "Outdated"):
                 yield f"the runner is marked {moment.target}: {seen.status.get('message', 'no reason given')}"
-        case told.Transition(step=step) if step.machine == M.RUNNER:
+        case told.Transition(step=step) if step.machine == RUNNER:
             if step.target == RunnerPhase.RETIRING != step.source:
                 why = _RETIRED_BECAUSE.get(step.source, "it is late, or no longer needed")
                 yield f"it is being retired: {why}"

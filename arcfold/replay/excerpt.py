@@ -13,7 +13,7 @@ from events.codec import in_fold_order
 from events.facts import Checkpoint, Configured, Entry, EpochBegan
 from events.logfile import Header
 from events.settings import Settings
-from specs.fold import Fold
+from specs.fold.engine import Fold
 
 # A worker records its settings as soon as it takes a set, so where none ran the search must end somewhere.
 _SETTINGS_WITHIN = 20_000

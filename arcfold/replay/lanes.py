@@ -18,8 +18,9 @@ from arcfold.replay.walk import Log, time_of
 from arcfold.replay.words import describe, of_job, one_line
 from events.facts import Checkpoint, Decision, Entry, MessageReceived, SessionFailed, SessionOpened
 from events.objects import Kind
-from specs.inventory import objects_of
-from specs.phases import M
+from specs.fold.inventory import objects_of
+from specs.machines import display_order
+from specs.runner.phases import VERDICT
 
 # A page must stay small enough for a browser, whatever the log's length.
 MOST_RUNNERS = 5_000  # healthy ones, and as many others
@@ -158,8 +159,7 @@ class Gatherer:
             self._begin(start)
         for name in list(self._runners):
             self._finish(name)
-        order = {machine: index for index, machine in enumerate(map(str, M))}
-        lanes = sorted(self._lanes.values(), key=lambda lane: order.get(lane.resource, len(order)))
+        lanes = sorted(self._lanes.values(), key=lambda lane: display_order(lane.resource))
         shown = [lane.as_data() for lane in lanes if self._selection.takes(lane.resource, lane.name)]
         return {
             "start": start,
@@ -185,7 +185,7 @@ class Gatherer:
             standing = [
                 (machine, name, track.phase)
                 for machine, tracks in state.tracks.items()
-                if machine not in PUBLISHERS and machine != M.VERDICT
+                if machine not in PUBLISHERS and machine != VERDICT
                 for name, track in tracks.items()
             ]
         else:
@@ -221,7 +221,7 @@ class Gatherer:
         if isinstance(moment, Transition):
             if resource in PUBLISHERS:
                 resource = resource.partition(".")[0]
-            elif resource != M.VERDICT:
+            elif resource != VERDICT:
                 phase = "" if moment.step.final else moment.step.target
         elif isinstance(moment, Change):
             if resource != Kind.POD and (not self._decided or (moment.target == GONE and not moment.life)):

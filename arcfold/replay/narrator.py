@@ -11,9 +11,13 @@ from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
 from events.notes import RecordFailure, RecordRefusal
 from events.objects import AnyObject, Kind, Ref
-from specs.inventory import MACHINES_OF, held, objects_of
-from specs.phases import M, RunnerPhase, VerdictPhase
-from specs.statuses import Status, ready_condition
+from specs.capacity.phases import SCALING
+from specs.fold.inventory import held, objects_of
+from specs.listener.phases import SESSION
+from specs.machines import MACHINES_OF
+from specs.runner.phases import MARKS, RunnerPhase, VerdictPhase
+from specs.status.fields import Status, ready_condition
+from specs.status.phases import SET_STATUS
 
 JOB = "Job"
 TROUBLED_PHASES = frozenset(
@@ -97,7 +101,7 @@ class Narrator:
             if life:
                 lives.append(life)
                 life.troubled = life.troubled or is_alarming(step)
-            elif step.machine == M.SET_STATUS:
+            elif step.machine == SET_STATUS:
                 for effect in step.effects:
                     if isinstance(effect, WriteStatus):
                         self._note_ready(decision.at, entry.position, effect.status)
@@ -111,7 +115,7 @@ class Narrator:
 
     def _runner_cause(self, step: f.Step) -> f.Entry | None:
         own = self._facts.get(step.subject)
-        return own if own or step.source != RunnerPhase.NEW else self._facts.get(M.SCALING)
+        return own if own or step.source != RunnerPhase.NEW else self._facts.get(SCALING)
 
     def _set_cause(self, step: f.Step) -> f.Entry | None:
         facts = self._facts
@@ -141,7 +145,7 @@ class Narrator:
         elif not life.over:
             self._facts[name] = entry
             # The right to mark pods is optional, and a runner is none the worse without it.
-            life.troubled = life.troubled or (is_trouble(outcome) and machine != M.MARKS)
+            life.troubled = life.troubled or (is_trouble(outcome) and machine != MARKS)
         if outcome.seen or outcome.gone:
             self._objects(entry, (*outcome.seen, *outcome.gone))
         else:
@@ -175,9 +179,9 @@ class Narrator:
         log.apply(entry)
         state = log.fold.state
         if isinstance(event, f.MessageReceived):
-            self._facts[M.SCALING] = entry
+            self._facts[SCALING] = entry
         elif isinstance(event, _OF_THE_SESSION):
-            self._facts[M.SESSION] = entry
+            self._facts[SESSION] = entry
         if isinstance(event, f.MessageReceived) and event.jobs:
             for update in event.jobs:
                 life = self.life(update.runner_name) if update.runner_name in state.runners else None

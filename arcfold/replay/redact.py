@@ -11,7 +11,7 @@ import string
 from functools import lru_cache
 from typing import Any
 
-from specs import metadata, names
+from specs.kube import metadata, names
 
 _JOB_FIELDS = {"repository": "repository", "workflow_ref": "workflow", "name": "job"}
 _STATUS_FIELDS = {"jobRepositoryName": "repository", "jobWorkflowRef": "workflow", "jobDisplayName": "job"}

@@ -10,12 +10,12 @@ from arcfold.replay.walk import Log
 from arcfold.replay.words import of_job, one_line
 from events.objects import Kind
 from events.settings import format_duration
-from specs.inventory import objects_of
-from specs.phases import M
-from specs.readiness import readiness
-from specs.state import State, Track
-from specs.tally import Tag
-from specs.views import Picture
+from specs.capacity.counts import Tag
+from specs.fold.inventory import objects_of
+from specs.fold.state import State, Track
+from specs.fold.views import Picture
+from specs.machines import display_order
+from specs.status.ready import readiness
 
 
 def counts(picture: Picture) -> dict[str, int]:
@@ -55,10 +55,9 @@ def state_as_text(log: Log, at: float) -> Iterator[str]:
     elif not state.set:
         yield "The scale set does not exist." if state.complete else "The scale set has not been listed yet."
     yield from _table(("OBJECT", "NAME", "SEEN AS", "JOB"), list(_objects(state)))
-    order = {machine: index for index, machine in enumerate(map(str, M))}
     tracks = [
         (machine, subject, track.phase, format_duration(max(0, round(at - track.since))), _call(track))
-        for machine in sorted(state.tracks, key=lambda name: order.get(name, len(order)))
+        for machine in sorted(state.tracks, key=display_order)
         for subject, track in sorted(state.tracks[machine].items())
     ]
     yield from _table(("MACHINE", "NAME", "PHASE", "FOR", "CALL"), tracks)

@@ -11,20 +11,30 @@ from arcfold.replay.story import about, is_job
 from arcfold.replay.words import NAMES_SHOWN
 from events.facts import Entry, MessageReceived, Outcome
 from events.objects import Kind
-from specs.phases import AuditPhase, M, ProtectionPhase, RunnerPhase
+from specs.capacity.phases import (
+    BUSY_AUDIT,
+    IDLE_AUDIT,
+    SCALING,
+    SCHEDULING,
+    SPARES,
+    WARNINGS,
+    IdleAuditPhase,
+)
+from specs.runner.phases import MARKS, MARKS_AUDIT, RunnerPhase
+from specs.runner_set.phases import ANCHOR
+from specs.scale_set.phases import BUDGET, BudgetPhase
+from specs.status.phases import LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS, SET_STATUS
 
 # How many moments may wait for a call's outcome, or for a runner's fate, before they are told without it.
 LOOK_AHEAD = 20_000
 LONGEST_SUMMARY_S = 600.0
 
 # These only write down what other machines have decided.
-PUBLISHERS = frozenset(
-    {M.SET_STATUS, M.LISTENER_STATUS, M.RUNNER_SET_STATUS, M.RUNNER_STATUS, M.REPLICAS, M.MARKS}
-)
+PUBLISHERS = frozenset({SET_STATUS, LISTENER_STATUS, RUNNER_SET_STATUS, RUNNER_STATUS, REPLICAS, MARKS})
 # Jobs run whether or not their calls succeed.
-OPTIONAL = frozenset({M.MARKS, M.MARKS_AUDIT, M.BUDGET, M.ANCHOR, M.WARNINGS})
-_AUDITS = frozenset({M.IDLE_AUDIT, M.BUSY_AUDIT, M.SPARES, M.SCHEDULING})
-_CALM_PHASES = frozenset({AuditPhase.QUIET, AuditPhase.WATCHING, AuditPhase.CHECKING})
+OPTIONAL = frozenset({MARKS, MARKS_AUDIT, BUDGET, ANCHOR, WARNINGS})
+_AUDITS = frozenset({IDLE_AUDIT, BUSY_AUDIT, SPARES, SCHEDULING})
+_CALM_PHASES = frozenset({IdleAuditPhase.QUIET, IdleAuditPhase.WATCHING, IdleAuditPhase.CHECKING})
 
 
 class Selection(NamedTuple):
@@ -119,8 +129,8 @@ def _is_notable(moment: Moment, decided: bool) -> bool:
         if step.machine in PUBLISHERS:
             return failed(moment.outcome)
         if step.machine in OPTIONAL:  # they ask again and again, with the same answer
-            return step.source == ProtectionPhase.UNCHECKED
-        calm = step.machine == M.SCALING or (
+            return step.source == BudgetPhase.UNCHECKED
+        calm = step.machine == SCALING or (
             step.machine in _AUDITS and step.source in _CALM_PHASES and step.target in _CALM_PHASES
         )
         return not calm or failed(moment.outcome) or is_alarming(step)

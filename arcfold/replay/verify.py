@@ -12,7 +12,7 @@ from arcfold.replay.times import stamp
 from arcfold.replay.walk import Log, open_log
 from arcfold.replay.words import counted, describe_step, one_line
 from events.facts import Decision, Entry, Step
-from specs.fold import Fold
+from specs.fold.engine import Fold
 
 _STEPS_SHOWN = 8
 

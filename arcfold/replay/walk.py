@@ -15,7 +15,7 @@ from arcfold.replay.progress import progress_bar
 from events.facts import Checkpoint, Decision, Entry, EpochBegan
 from events.logfile import UnreadableLog, read_log
 from events.scrub import printable
-from specs.fold import Fold
+from specs.fold.engine import Fold
 
 LATEST_TIME = 221_845_392_000  # the year 9000
 RECOUNT_EVERY = 10_000

@@ -11,7 +11,7 @@ from events.jobs import Job, Statistics
 from events.objects import AnyObject, Exit, ListenerObject, PodObject, RunnerSetObject, SetObject
 from events.scrub import printable
 from events.settings import format_duration
-from specs.reasons import quote_warnings
+from specs.status.reasons import quote_warnings
 
 _LONGEST_TEXT = 600
 NAMES_SHOWN = 3

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from arcfold import __version__, cli
-from specs.crds import crds
+from specs.kube.crds import crds
 from tests.cli.support import ARCFOLD, arcfold, environment, only_line
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sandbox.manifests import CONTROLLER_NAMESPACE, release
-from specs.crds import crds
+from specs.kube.crds import crds
 from tests.cli.support import needs_upstream, upstream_crds
 
 OPEN = "x-kubernetes-preserve-unknown-fields"

@@ -5,7 +5,7 @@ import threading
 import pytest
 import structlog
 
-from workers import logs
+from workers.process import logs
 
 HOSTILE = "job\n2026-01-01 error forged\r\x1b[2J\x9b\u2028\u202e\ud800"
 log = structlog.get_logger()

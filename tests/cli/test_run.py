@@ -20,7 +20,7 @@ from tests.cli.support import (
     only_line,
     title,
 )
-from workers.supervisor import FIRST_PAUSE_S, LONGEST_PAUSE_S, STEADY_AFTER_S, Child
+from workers.process.supervisor import FIRST_PAUSE_S, LONGEST_PAUSE_S, STEADY_AFTER_S, Child
 
 ROLES = {"arcfold watch", "arcfold listen", "arcfold work"}
 

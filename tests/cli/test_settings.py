@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from arcfold import __version__, settings
 from events.settings import TRACKING_PREFIXES, Deadlines, Settings
-from workers.config import Config
+from workers.process.config import Config
 
 
 @click.command()

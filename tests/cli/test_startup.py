@@ -7,18 +7,19 @@ import yaml
 from events.settings import Settings
 from sandbox.manifests import CONTROLLER_NAMESPACE
 from sandbox.processes import free_port
-from specs.crds import crds
+from specs.kube.crds import crds
 from tests.cli.support import arcfold, eventually, needs_upstream, only_line, upstream_crds
-from workers import startup
-from workers.config import Config
+from workers.process import preflight
+from workers.process.config import Config
+from workers.process.preflight import INSTALL_CRDS, StartupProblem, check_cluster
 
 pytestmark = pytest.mark.cluster
 
 
 def problem(kubeconfig, namespace=CONTROLLER_NAMESPACE, watch=""):
     try:
-        startup.check_cluster(Config("", Settings(namespace), watch), str(kubeconfig))
-    except startup.StartupProblem as error:
+        check_cluster(Config("", Settings(namespace), watch), str(kubeconfig))
+    except StartupProblem as error:
         return str(error)
     return ""
 
@@ -94,10 +95,10 @@ def test_rights_in_one_namespace_need_the_setting_for_it(box):
 
 
 def test_a_missing_crd_is_named(box, restored_crds, monkeypatch):
-    monkeypatch.setattr(startup, "DISCOVERY_PATIENCE_S", 0.0)
+    monkeypatch.setattr(preflight, "DISCOVERY_PATIENCE_S", 0.0)
     place = ("CustomResourceDefinition", None, "ephemeralrunnersets.actions.github.com")
     box.cluster.delete(*place)
-    expected = f"lacks the CRD of EphemeralRunnerSet: run `{startup.INSTALL_CRDS}`"
+    expected = f"lacks the CRD of EphemeralRunnerSet: run `{INSTALL_CRDS}`"
     eventually(lambda: expected in problem(box.controller_kubeconfig) and not box.cluster.get(*place))
 
 
@@ -112,8 +113,8 @@ def test_crds_that_lack_a_status_field_are_refused(box, restored_crds):
 @pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl is not installed")
 def test_upstreams_crds_are_refused_until_the_named_command_replaces_them(box, restored_crds, tmp_path):
     box.cluster.apply(upstream_crds())
-    eventually(lambda: startup.INSTALL_CRDS in problem(box.controller_kubeconfig))
-    kubectl = startup.INSTALL_CRDS.partition("|")[2].split()
+    eventually(lambda: INSTALL_CRDS in problem(box.controller_kubeconfig))
+    kubectl = INSTALL_CRDS.partition("|")[2].split()
     kubectl += ["--kubeconfig", box.admin_kubeconfig, "--cache-dir", tmp_path]
     subprocess.run(kubectl, input=arcfold("crds").stdout, text=True, check=True, capture_output=True)
     eventually(lambda: problem(box.controller_kubeconfig) == "")

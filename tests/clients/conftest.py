@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.clients.fakes import ACCESS, PAT, FakeCluster, FakeGitHub
 from tests.clients.servers import Server
 from tests.clients.site import Site
-from workers.actions import Connections
+from workers.github import Connections
 
 # freezegun reads every attribute of every module, which trips the lazy imports of the first two.
 freezegun.configure(extend_ignore_list=["kubernetes", "azure", "_pytest.timing"])

@@ -6,7 +6,7 @@ from rich.pretty import pretty_repr
 
 from events.failures import Cause
 from tests.clients.fakes import SCALE_SET, failure, ok, service_error, session_body
-from workers.actions import Group, Runner, ScaleSet
+from workers.github import Group, Runner, ScaleSet
 
 FOREIGN_404S = [
     httpx.Response(404, html="<h1>Not Found</h1>"),

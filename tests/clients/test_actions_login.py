@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from events.failures import CallFailed, Cause
 from tests.clients.fakes import ACCESS, PAT, failure, service_error
 from tests.clients.servers import key_pem
-from workers.actions import Connections, MemoryHolds
+from workers.github import Connections, MemoryHolds
 
 APP = {"github_app_id": "12", "github_app_installation_id": "34", "github_app_private_key": "not a key"}
 

@@ -15,8 +15,8 @@ from events.failures import Cause
 from tests.clients.authority import Signed, make_strict_the_default
 from tests.clients.fakes import ACCESS, failure
 from tests.clients.servers import private_tls, tunnel
-from workers.actions import Connections, MessageQueue, PollInterrupted, Session
-from workers.actions.proxies import Proxies, ProxyAddress
+from workers.github import Connections, MessageQueue, PollInterrupted, Session
+from workers.github.proxies import Proxies, ProxyAddress
 
 PRIVATE_CA = ServerTLS(CertificateSource(ConfigMapKey("ca", "ca.crt")))
 PASSWORD = "p@ss:w/rd"

@@ -5,7 +5,7 @@ import pytest
 
 from events.failures import Cause
 from tests.clients.fakes import failure, ok, service_error, session_body
-from workers.actions import EmptyPoll, JobEntry, Message, MessageQueue, PollInterrupted, Statistics
+from workers.github import EmptyPoll, JobEntry, Message, MessageQueue, PollInterrupted, Statistics
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from sandbox.manifests import RUNNER_IMAGE
-from specs import names
+from specs.kube import names
 from tests.e2e.harness import HOME, SCOPE, all_run, eventually
 
 GH = "actions.github.com/"

@@ -9,7 +9,7 @@ import yaml
 from arcfold import __version__
 from sandbox.manifests import release as release_objects
 from sandbox.processes import LOOPBACK
-from specs.crds import crds
+from specs.kube.crds import crds
 from tests.e2e.arc_objects import ERAS, LeftByArc
 from tests.e2e.harness import HOME, ROOT, SCOPE, all_run, all_succeed, eventually
 from tests.e2e.helm import CHART, Helm, Node, container_of, memory_of, of_kind

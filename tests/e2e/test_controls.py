@@ -5,7 +5,7 @@ import pytest
 from sandbox import Sandbox
 from sandbox.cluster import ClusterError
 from sandbox.kubelet import fates
-from specs.crds import crds
+from specs.kube.crds import crds
 from tests.e2e.harness import SCRIPTS, all_run, all_succeed, eventually
 
 pytestmark = pytest.mark.cluster

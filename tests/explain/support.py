@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from arcfold.commands.explain import command
 from events.logfile import Header, write_log
-from specs import names
+from specs.kube import names
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from arcfold.explain.own import PROBLEMS
-from specs.reasons import Reason
-from workers.execute.notices import ISOLATED_REASON
+from specs.status.reasons import Reason
+from workers.worker.handlers.notices import ISOLATED_REASON
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")

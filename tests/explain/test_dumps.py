@@ -2,7 +2,7 @@
 
 import pytest
 
-from specs import names
+from specs.kube import names
 from tests.explain.support import (
     HOUR,
     IMAGE,

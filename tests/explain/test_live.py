@@ -12,7 +12,7 @@ from arcfold.explain.logs import Logs
 from arcfold.explain.target import Target
 from events.failures import CallFailed
 from sandbox.manifests import RUNNER_IMAGE
-from specs import names
+from specs.kube import names
 from tests.cli.support import arcfold, only_line
 from tests.e2e.harness import HOME, SCRIPTS, all_run, eventually
 from tests.explain import support

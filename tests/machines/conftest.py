@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from specs.fold import Fold
+from specs.fold.engine import Fold
 from tests.machines.ledger import VARIABLE, Ledger
 from tests.world import World, make_world, whole, world
 

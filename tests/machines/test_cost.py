@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from events.facts import Entry, MessageReceived, Observed
 from events.jobs import Job, JobUpdate, Stage, Statistics
 from events.objects import Exit
-from specs.fold import Fold
-from specs.tally import Tally
+from specs.capacity.counts import Tally
+from specs.fold.engine import Fold
 from statemachine import Move
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from events.settings import Deadlines, Settings
-from specs.queries import deadlines_of
+from specs.scale_set.options import deadlines_of
 from tests.machines.support import created
 from tests.world import fates
 

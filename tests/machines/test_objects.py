@@ -6,7 +6,7 @@ import re
 import pytest
 
 from events.settings import Settings
-from specs.names import listener_name, short_hash
+from specs.kube.names import listener_name, short_hash
 from tests.machines.support import GH, annotations, finalizers, labels, name, only, template, uid
 from tests.world import NAMESPACE, URL
 

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from events.objects import Kind
-from specs.observe import observe
+from specs.kube.parse import observe
 
 SECRET = "s3cr3t"
 POD = {"spec": {"containers": [{"name": "runner", "image": "runner:1", "workingDir": "/w"}]}}

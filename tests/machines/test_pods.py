@@ -3,9 +3,9 @@
 import pytest
 
 from events.objects import Exit, Kind, Obstacle, PodWarning
-from specs.observe import observe
-from specs.output import MESSAGE_LIMIT, last_words
-from specs.pods import warnings_among
+from specs.kube.output import MESSAGE_LIMIT, last_words
+from specs.kube.parse import observe
+from specs.kube.pods import warnings_among
 
 RUNNING = {"running": {}}
 TOKEN = "ghp_" + "a1B2" * 9

@@ -5,7 +5,7 @@ import structlog
 
 from events import commands as c
 from sandbox.manifests import further_rights
-from specs.marks import valid_label
+from specs.kube.job_labels import valid_label
 from tests.machines.support import (
     HOOKS,
     annotations,

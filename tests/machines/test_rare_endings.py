@@ -5,7 +5,7 @@ import pytest
 from events import commands as c
 from events.failures import Cause
 from events.objects import Kind
-from specs.observe import observe
+from specs.kube.parse import observe
 from tests.machines.support import OTHER_URL, reasons_within
 from tests.world import fates
 

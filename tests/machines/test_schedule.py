@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from specs.schedule import override_at, parse_schedule
+from specs.scale_set.windows import override_at, parse_schedule
 from tests.machines.support import assert_survives, land_job_as_runner_is_retired, names, until_online
 
 SCHEDULE = "arcfold/schedule"

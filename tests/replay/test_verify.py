@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from specs.fold import Fold
-from specs.machines import scaling
+from specs.capacity import scaling
+from specs.fold.engine import Fold
 from tests.replay.support import assert_verifies, lines_of, replay, verified
 
 

@@ -13,12 +13,12 @@ from events.log import connect
 from events.log.listening import SessionLeases
 from sandbox.github.simulator import GitHub
 from tests.runtime.support import KEY, commit, eventually, logged, member, running
-from workers.actions import Connections
-from workers.listener import Listener
-from workers.outage import RedisOutage
-from workers.polling import Timing
-from workers.session import Shared
-from workers.shared_holds import SharedHolds
+from workers.github import Connections
+from workers.github.shared_holds import SharedHolds
+from workers.listener.main import Listener
+from workers.listener.polling import Timing
+from workers.listener.session import Shared
+from workers.process.outage import RedisOutage
 
 QUICK = Timing(100, 0.1, (0.02, 0.05), 0.2, (0.05, 0.1), (0.05, 0.1))
 

@@ -10,7 +10,7 @@ from events.commands import DropSession, HoldSession
 from events.log.folding import Commit
 from events.log.watching import WatcherTerm
 from tests.runtime.support import KEY, commit, deliver, lease_of, member
-from workers.actions.model import JobEntry
+from workers.github.model import JobEntry
 from workers.metrics.catalog import Wish, wishes
 from workers.metrics.jobs import MOST_SERIES, JobMeter
 from workers.metrics.sets import SetGauges

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from tests.runtime.support import eventually
-from workers.pool import Limits, Pool, Task
+from workers.worker.pool import Limits, Pool, Task
 
 
 class Gate:
@@ -76,7 +76,7 @@ def test_a_crash_frees_its_place_and_idle_threads_retire(gate):
 def test_clean_up_that_has_waited_long_takes_places_from_urgent_calls(
     gate, monkeypatch, waited_s, urgent, others
 ):
-    monkeypatch.setattr("workers.pool.NEGLECT_S", (1000, 2000))
+    monkeypatch.setattr("workers.worker.pool.NEGLECT_S", (1000, 2000))
     creation, clean_up = Gate(), gate.tasks("ci/a", 20)
     creation.opened = gate.opened
     for task in clean_up:

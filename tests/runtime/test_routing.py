@@ -2,7 +2,7 @@ import pytest
 
 from events.facts import Listed, Observed, TemplateSeen, Vanished
 from events.objects import Kind
-from workers.routing import Listing, Router, sight
+from workers.watcher.routing import Listing, Router, sight
 
 KEY = "ci/linux"
 

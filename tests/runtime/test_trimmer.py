@@ -8,8 +8,8 @@ from events.log.folding import Commit, Cursor, Lease, Retention
 from events.log.trimming import LogSize, measure
 from events.settings import Settings
 from tests.runtime.support import KEY, commit, deliver, eventually, lease_of, logged, member, names
-from workers.config import MIB, Config
-from workers.trimmer import Trimmer, share
+from workers.process.config import MIB, Config
+from workers.worker.trimmer import Trimmer, share
 
 EVERYTHING = Retention(3600, 1 << 30)
 

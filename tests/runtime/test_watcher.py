@@ -12,9 +12,9 @@ from events.objects import Kind
 from events.settings import Settings
 from tests.runtime.support import deliver, eventually, lease_of, logged, member, names, running
 from tests.runtime.test_routing import FAMILY, pod, raw, scale_set
-from workers import watcher
-from workers.config import Config
 from workers.kube import WatchExpired
+from workers.process.config import Config
+from workers.watcher import main
 
 
 class PlayedWatch:
@@ -57,12 +57,12 @@ def cluster():
 
 @pytest.fixture
 def start(server, cluster, monkeypatch):
-    monkeypatch.setattr(watcher, "_ROUND_SPACING_S", 0.1)
+    monkeypatch.setattr(main, "_ROUND_SPACING_S", 0.1)
     with ExitStack() as stack:
 
         def start(namespace=""):
             config = Config(server.url, Settings(), namespace, lease_s=1)
-            return stack.enter_context(running(partial(watcher.run, config, cluster)))
+            return stack.enter_context(running(partial(main.run, config, cluster)))
 
         yield start
 

@@ -26,12 +26,12 @@ from events.failures import Cause
 from events.log.scripts import FOLD_FUNCTION, QUEUE
 from events.objects import SetObject, SetSpec, Template
 from events.settings import Settings
-from specs.fold import Dispatch
+from specs.fold.engine import Dispatch
 from tests.runtime.support import KEY, deliver, eventually, logged, running
 from tests.runtime.test_trimmer import fill
-from workers import folder, worker
-from workers.config import Config
-from workers.fold_queue import FoldQueue
+from workers.process.config import Config
+from workers.worker import fold_job, main
+from workers.worker.rq_queue import FoldQueue
 
 
 class ToyState(msgspec.Struct):
@@ -96,12 +96,12 @@ def rig(server, monkeypatch):
     def start(size=80_000, total=None, **settings):
         limits = {"retention_bytes": size, "retention_total_bytes": total}
         config = Config(server.url, Settings(**settings), lease_s=2, **limits)
-        return stack.enter_context(running(partial(worker.run, config, None)))
+        return stack.enter_context(running(partial(main.run, config, None)))
 
-    monkeypatch.setattr(folder, "Fold", ToyFold)
-    monkeypatch.setattr(worker, "Executor", lambda *_: SimpleNamespace(run=execute))
-    monkeypatch.setattr(worker, "report_isolated", lambda _, found, message: reports.append((found, message)))
-    monkeypatch.setattr(worker, "_FINISH_CALLS_S", 0.1)
+    monkeypatch.setattr(fold_job, "Fold", ToyFold)
+    monkeypatch.setattr(main, "Executor", lambda *_: SimpleNamespace(run=execute))
+    monkeypatch.setattr(main, "report_isolated", lambda _, found, message: reports.append((found, message)))
+    monkeypatch.setattr(main, "_FINISH_CALLS_S", 0.1)
     with ExitStack() as stack:
         yield SimpleNamespace(start=start, ran=ran, reports=reports)
     unhang.set()

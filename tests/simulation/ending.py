@@ -1,7 +1,7 @@
 """What must hold once the faults have stopped. Each function lists what does not hold yet."""
 
 from events.objects import Kind
-from specs import names
+from specs.kube import names
 from tests.simulation.users import BAD_IMAGES, BAD_URL, UNKNOWN_GROUP, UNSERVED_VERSION
 
 

@@ -2,7 +2,7 @@
 
 from events.failures import Cause
 from events.objects import Kind
-from specs import names
+from specs.kube import names
 from tests.simulation.users import BAD_IMAGES, User
 from tests.world import fates
 

@@ -4,7 +4,7 @@ import pytest
 
 from events.commands import MoveScaleSet, ReleaseChartObjects
 from events.objects import Kind
-from specs import names
+from specs.kube import names
 from tests.world import fates
 
 

@@ -11,14 +11,15 @@ from events import commands as c
 from events.failures import CallFailed
 from events.results import RunnerDeregistered
 from events.settings import Deadlines
-from specs import names, readiness
-from specs.demand import Load
-from specs.fold import Fold
-from specs.tally import Tag, Tally
+from specs.capacity.counts import Tag, Tally
+from specs.capacity.demand import Load
+from specs.fold.engine import Fold
+from specs.kube import names
+from specs.status import ready
 from tests.simulation import __main__ as simulate
 from tests.simulation import run, weather
 from tests.world import safety
-from workers.execute import executor, runners, scale_sets
+from workers.worker.handlers import executor, runners, scale_sets
 
 MOST_SEEDS = 400
 
@@ -88,8 +89,8 @@ def the_scale_set_is_never_deleted(monkeypatch):
 
 
 def ready_hides_a_bad_spec(monkeypatch):
-    kept = tuple(each for each in readiness._RANKED if each is not readiness._spec_held_back)
-    monkeypatch.setattr(readiness, "_RANKED", kept)
+    kept = tuple(each for each in ready._RANKED if each is not ready._spec_held_back)
+    monkeypatch.setattr(ready, "_RANKED", kept)
 
 
 def canaries_never_rest(monkeypatch):

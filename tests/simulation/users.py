@@ -1,7 +1,7 @@
 """What users and workflows do to one scale set while the storm lasts."""
 
 from sandbox.manifests import CHART_VERSION
-from specs import names
+from specs.kube import names
 from tests.world import HOST, URL, fates
 
 OTHER_URL = f"{HOST}/other-org"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from events.failures import CallFailed, Cause
-from specs.crds import crds
+from specs.kube.crds import crds
 from tests.world.documents import PatchDoesNotApply, clone, merged, patched, pruned, selects
 from workers.kube import RESOURCES
 

@@ -9,10 +9,10 @@ from events.failures import CallFailed, Cause
 from sandbox.github import wire
 from sandbox.github.model import ServiceError
 from tests.world.faults import GITHUB
-from workers import actions
-from workers.actions.decoding import Fields, read_message
-from workers.actions.reply import Reply
-from workers.actions.sources import Sources
+from workers import github
+from workers.github.decoding import Fields, read_message
+from workers.github.reply import Reply
+from workers.github.sources import Sources
 
 HOST = "https://github.example.invalid"
 
@@ -69,7 +69,7 @@ class Client:
         if group is None:
             words = f"cannot find the runner group {name!r}: GitHub has none of that name"
             raise CallFailed(Cause.GROUP_NOT_FOUND, words)
-        return actions.Group(group.id, group.name)
+        return github.Group(group.id, group.name)
 
     def find_scale_set(self, group_id, name):
         return _scale_set(self._ask("find_scale_set", self.scope.find_scale_set, name, group_id))
@@ -100,7 +100,7 @@ class Client:
             return registered
 
         runner = self._ask("generate_jit_config", register, scale_set_id, name, work_folder)
-        return actions.JitConfig(_runner(runner), runner.jit_config)
+        return github.JitConfig(_runner(runner), runner.jit_config)
 
     def get_runner(self, id):
         return _runner(self._ask("get_runner", self.scope.runners.get, id))
@@ -202,8 +202,8 @@ class Client:
 
 
 def _scale_set(found):
-    return found and actions.ScaleSet(found.id, found.name, found.group.id, found.group.name, found.labels)
+    return found and github.ScaleSet(found.id, found.name, found.group.id, found.group.name, found.labels)
 
 
 def _runner(found):
-    return found and actions.Runner(found.id, found.name, found.scale_set.id, found.online, found.busy)
+    return found and github.Runner(found.id, found.name, found.scale_set.id, found.online, found.busy)

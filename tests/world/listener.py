@@ -5,8 +5,8 @@ from events.commands import DropSession
 from events.failures import CallFailed, Cause
 from events.jobs import Statistics
 from tests.world.github import Connections
-from workers import messages
-from workers.polling import Timing, backoff
+from workers.listener import messages
+from workers.listener.polling import Timing, backoff
 
 OWNER = "arcfold-listener"
 CONFLICT_RETRY_S = 7.0

@@ -4,7 +4,7 @@ import msgspec
 
 from events.codec import encode, in_fold_order
 from events.facts import Checkpoint, Decision, Entry
-from specs.fold import Fold
+from specs.fold.engine import Fold
 
 
 def restored(fold):

@@ -5,8 +5,8 @@ from collections import defaultdict
 from events import commands as c
 from events.notes import AcceptSpec, RecordEnding
 from events.objects import Kind
-from specs import names
-from specs.machines.runner_facts import ABANDONED
+from specs.kube import names
+from specs.runner.guards import ABANDONED
 from tests.world.cluster import CONTROLLER, is_live
 from tests.world.github import scope_name
 from tests.world.replay import restored

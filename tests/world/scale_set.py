@@ -7,7 +7,7 @@ from events.codec import in_fold_order
 from events.facts import Decision
 from events.objects import Kind
 from sandbox.manifests import RUNNER_IMAGE
-from specs import names
+from specs.kube import names
 from tests.world.cluster import is_live
 from tests.world.documents import clone
 from tests.world.github import scope_name

@@ -8,7 +8,7 @@ import pytest
 from events.failures import CallFailed
 from events.objects import Kind
 from sandbox.manifests import release
-from specs.names import API_VERSION
+from specs.kube.names import API_VERSION
 from tests.world import URL, World
 from workers.kube import Cluster
 

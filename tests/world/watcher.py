@@ -2,9 +2,9 @@
 
 from events.facts import PictureComplete
 from events.objects import Kind
-from specs.names import RUNNER_POD_SELECTOR
+from specs.kube.names import RUNNER_POD_SELECTOR
 from tests.world.documents import selects
-from workers.routing import CHILDREN_FIRST, Listing, Router, sight
+from workers.watcher.routing import CHILDREN_FIRST, Listing, Router, sight
 
 _KINDS = {kind.value: kind for kind in Kind}
 

@@ -11,9 +11,9 @@ from events.codec import in_fold_order
 from events.commands import DropSession, HoldSession, RecordEvent
 from events.facts import Checkpoint, Configured, Outcome
 from events.failures import Cause, Failure
-from specs.fold import Fold
+from specs.fold.engine import Fold
 from tests.world.github import Connections
-from workers.execute import ClaimLost, Executor
+from workers.worker.handlers import ClaimLost, Executor
 
 FINGERPRINT = "world"
 _NOT_STARTED = Failure(Cause.NOT_STARTED, "the worker died before it began this call")

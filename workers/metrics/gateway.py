@@ -13,9 +13,9 @@ from pathlib import Path
 
 import msgspec
 
-from workers.config import Config
 from workers.metrics.http import LIVENESS, METRICS, READINESS, UNIX, Answer, check_addresses, serving, verdict
-from workers.threads import Vitals
+from workers.process.config import Config
+from workers.process.threads import Vitals
 
 _TIMEOUT_S = 8.0  # above that of Redis, which the watcher's page reads, and below Prometheus's 10 s
 _LONGEST_FOLDER = 80  # a socket's whole path may have about 100 bytes

@@ -9,8 +9,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 
-from workers.config import Config
-from workers.startup import StartupProblem
+from workers.process.config import Config
+from workers.process.preflight import StartupProblem
 
 METRICS, LIVENESS, READINESS = "/metrics", "/healthz", "/readyz"
 UNIX = "unix:"  # how `arcfold run` reaches its roles

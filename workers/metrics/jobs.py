@@ -15,7 +15,7 @@ from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
 from events.log import Store, metering
-from workers.actions.model import JobEntry
+from workers.github.model import JobEntry
 from workers.metrics.catalog import KNOWN, Wish, wishes
 from workers.metrics.series import Identity, identity
 from workers.metrics.summary import Summary, read_summary

@@ -2,8 +2,8 @@
 
 from http import HTTPStatus
 
-from workers import health
 from workers.metrics.http import LIVENESS, METRICS, READINESS, Answer, Pages, verdict
+from workers.process import health
 
 
 def _metrics() -> Answer:

@@ -8,10 +8,10 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from events.log.metering import Reading
-from workers.execute.notices import ISOLATED_REASON
 from workers.metrics.catalog import KNOWN, wishes
 from workers.metrics.series import Identity, identity
 from workers.metrics.summary import Summary, read_summary
+from workers.worker.handlers.notices import ISOLATED_REASON
 
 _Sample: TypeAlias = tuple[str, dict[str, str], float]
 

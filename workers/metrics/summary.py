@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from events.access import parse_config_url
-from specs import queries as q
-from specs.phases import M, SessionPhase
-from specs.readiness import readiness
-from specs.tally import Tag
-from specs.views import Picture
+from specs.capacity.counts import Tag
+from specs.fold.views import Picture
+from specs.listener.phases import SESSION, SessionPhase
+from specs.listener.queries import live_listeners
+from specs.scale_set.queries import statistics
+from specs.status.ready import readiness
 
 
 class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -42,7 +43,7 @@ def summarize(picture: Picture) -> Summary:
         "gha_max_runners": load.maximum,
         "gha_desired_runners": load.target,
     }
-    if counted := q.statistics(state):
+    if counted := statistics(state):
         gauges |= {
             "gha_assigned_jobs": counted.assigned,
             "gha_running_jobs": counted.running,
@@ -50,7 +51,7 @@ def summarize(picture: Picture) -> Summary:
             "gha_busy_runners": counted.busy,
             "gha_idle_runners": counted.idle,
         }
-    listening = state.phase(M.SESSION) == SessionPhase.LISTENING
+    listening = state.phase(SESSION) == SessionPhase.LISTENING
     return Summary(
         reason=readiness(picture).reason.value,
         scope=_scope(spec.access.url),
@@ -59,7 +60,7 @@ def summarize(picture: Picture) -> Summary:
         runners={
             tag.name.lower(): picture.tally.count(tag) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
         },
-        listeners={each.name: listening and not each.stopped for each in q.live_listeners(state)},
+        listeners={each.name: listening and not each.stopped for each in live_listeners(state)},
         gauges=gauges if state.accepted else {},
         listener_metrics=state.templates.get(spec.listener_extras, {}).get("metrics"),
     )

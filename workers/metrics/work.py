@@ -6,7 +6,7 @@ from prometheus_client import Counter, Histogram
 
 from events.codec import encode
 from events.facts import Outcome, Step
-from specs.fold import Fold
+from specs.fold.engine import Fold
 from workers.metrics.series import REGISTRY
 from workers.metrics.summary import summarize
 

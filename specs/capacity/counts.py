@@ -1,0 +1,128 @@
+"""Counts runners by what they can do, one runner at a time, so that cost does not grow with the set."""
+
+from enum import Enum, auto
+
+from events.failures import CREDENTIAL_CAUSES, Cause
+from events.notes import Purpose
+from specs.fold.state import Runner, State
+from specs.runner.context import Context
+from specs.runner.phases import MARKS, RUNNER, VERDICT
+from specs.runner.phases import RunnerPhase as R
+from specs.runner.phases import VerdictPhase as V
+from specs.runner.queries import is_current, is_wanted
+
+
+class Tag(int, Enum):
+    PRESENT = auto()  # something of it is left
+    SLOT = auto()  # has or may get a live pod
+    POD = auto()  # has a live pod, or one may be on its way
+    LAUNCHING = auto()
+    PENDING = auto()  # wanted, and not up yet
+    IDLE = auto()  # wanted, and up
+    BUSY = auto()  # has a job of the current scale set
+    WORKING = auto()  # has a job of any
+    RUNNING = auto()  # as the status counts them
+    FAILED = auto()
+    STALE = auto()  # of an earlier revision, and could still take a job
+    OFFSET = auto()  # finished, but the statistics may still count its job
+    SUSPECT = auto()  # exited 0, and may or may not have worked
+    TURNED_AWAY = auto()  # stopped by its node before it was up, and not replaced for a moment
+    AGED = auto()
+    PROBE = auto()
+    QUOTA = auto()
+    STUCK = auto()
+    UNSCHEDULABLE = auto()
+    GATED = auto()
+    SIDECAR_CRASHED = auto()  # beside a runner that is up
+    UNMARKED = auto()  # busy, and we lacked the right to mark its pod
+    STRUGGLING = auto()  # its last call failed
+    RETIRING_IN_VAIN = auto()  # holds its place, since GitHub does not answer for it
+    LOCKED_OUT = auto()  # cannot be deregistered for want of credentials
+
+
+LAUNCH_PHASES = frozenset({R.CREATING, R.REGISTERING, R.CREATING_POD, R.WAITING_FOR_QUOTA, R.CONTENDED})
+_START_PHASES = frozenset({R.STARTING, R.GATED, R.UNSCHEDULABLE, R.STUCK})
+_TAG_OF_PHASE: dict[str, Tag] = {
+    R.WAITING_FOR_QUOTA: Tag.QUOTA,
+    R.STUCK: Tag.STUCK,
+    R.UNSCHEDULABLE: Tag.UNSCHEDULABLE,
+    R.GATED: Tag.GATED,
+    R.BUSY: Tag.WORKING,
+}
+_PER_OWNER = frozenset({Tag.PRESENT, Tag.PENDING, Tag.RUNNING, Tag.FAILED, Tag.STALE})
+_NOBODY: frozenset[str] = frozenset()
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._members: dict[tuple[Tag, str], set[str]] = {}
+        self._keys: dict[str, set[tuple[Tag, str]]] = {}
+
+    def members(self, tag: Tag, owner_uid: str = "") -> frozenset[str] | set[str]:
+        """Unordered, so sort before choosing."""
+        return self._members.get((tag, owner_uid), _NOBODY)
+
+    def count(self, tag: Tag, owner_uid: str = "") -> int:
+        return len(self._members.get((tag, owner_uid), _NOBODY))
+
+    def update(self, name: str, state: State, context: Context) -> None:
+        before = self._keys.pop(name, set())
+        after: set[tuple[Tag, str]] = set()
+        if runner := state.runners.get(name):
+            tags = _tags(runner, state, context)
+            after = {(tag, "") for tag in tags} | {(tag, runner.owner_uid) for tag in tags & _PER_OWNER}
+            self._keys[name] = after
+        for key in before - after:
+            self._members[key].remove(name)
+            if not self._members[key]:
+                del self._members[key]
+        for key in after - before:
+            self._members.setdefault(key, set()).add(name)
+
+
+def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
+    track = state.track(RUNNER, runner.name)
+    phase = track.phase if track else R.NEW
+    verdict = state.phase(VERDICT, runner.name) or V.OPEN
+    live = runner.pod is not None and runner.pod.live and not runner.pod_gone and phase != R.GONE
+    launching = phase in LAUNCH_PHASES or (phase == R.NEW and runner.planned)
+    wanted = is_wanted(runner, context)
+    ours = runner.scale_set_id == context.scale_set_id and runner.url == context.url
+    busy = phase == R.BUSY and live and ours
+    holds = {
+        Tag.PRESENT: phase != R.GONE,
+        Tag.SLOT: live or launching or phase in (R.IN_DOUBT, R.LOCATING),
+        Tag.POD: live or phase in (R.CREATING_POD, R.IN_DOUBT),
+        Tag.LAUNCHING: launching,
+        Tag.PENDING: wanted and (launching or (live and phase in _START_PHASES)),
+        Tag.IDLE: wanted and live and phase == R.IDLE,
+        Tag.AGED: wanted and live and phase == R.IDLE and runner.aged and context.deadlines.max_idle_age > 0,
+        Tag.BUSY: busy,
+        Tag.RUNNING: live and phase in (R.IDLE, R.BUSY),
+        Tag.FAILED: phase != R.GONE and verdict in (V.CRASHED, V.JOB_LOST),
+        Tag.STALE: phase == R.RETIRING and not is_current(runner, context),
+        Tag.OFFSET: bool(ours and runner.job and not (busy or runner.completed or verdict == V.SETTLED)),
+        Tag.SUSPECT: verdict == V.SUSPECT and is_current(runner, context),
+        Tag.TURNED_AWAY: verdict == V.TURNED_AWAY,
+        Tag.SIDECAR_CRASHED: live
+        and runner.pod is not None
+        and runner.pod.up
+        and bool(runner.pod.sidecar_crash),
+        Tag.UNMARKED: phase == R.BUSY and live and _mark_was_refused(state, runner),
+        Tag.PROBE: runner.purpose != Purpose.DEMAND
+        and is_current(runner, context)
+        and (verdict == V.SUSPECT or (verdict == V.OPEN and (live or launching))),
+        Tag.QUOTA: phase == R.CREATING_POD and runner.over_quota != "",
+        Tag.STRUGGLING: bool(track and track.failure),
+        Tag.RETIRING_IN_VAIN: phase == R.RETIRING and bool(track and track.failure),
+        Tag.LOCKED_OUT: bool(track and track.failure and track.failure.cause in CREDENTIAL_CAUSES),
+    }
+    tags = {tag for tag, held in holds.items() if held}
+    if phase in _TAG_OF_PHASE:
+        tags.add(_TAG_OF_PHASE[phase])
+    return tags
+
+
+def _mark_was_refused(state: State, runner: Runner) -> bool:
+    track = state.track(MARKS, runner.name)
+    return bool(track and track.failure and track.failure.cause == Cause.FORBIDDEN)

@@ -1,0 +1,46 @@
+"""How many runners a set needs. The service's statistics are the source; what runners show corrects them."""
+
+from events.jobs import Statistics
+from specs.capacity.counts import Tag, Tally
+from specs.capacity.phases import SPARES, SparesPhase
+from specs.fold.state import State
+from specs.runner_set.queries import is_outdated
+from specs.scale_set.options import bounds, is_paused
+from specs.scale_set.queries import statistics
+
+MOST_SPARES = 5
+
+_NO_STATISTICS = Statistics()
+
+
+class Load:
+    """The figures that scaling and the diagnoses read, taken at one moment."""
+
+    def __init__(self, state: State, tally: Tally) -> None:
+        known = statistics(state)
+        counted = known or _NO_STATISTICS
+        self.minimum, self.maximum = bounds(state)
+        if is_paused(state):
+            self.minimum = 0
+        busy, suspects = tally.count(Tag.BUSY), tally.count(Tag.SUSPECT)
+        # Statistics that count no more than our busy runners and the jobs known to wait are not stale.
+        unexplained = max(counted.running, counted.assigned - len(state.demand.waiting)) - busy
+        finished = min(tally.count(Tag.OFFSET), max(0, unexplained))
+        not_started = max(0, counted.assigned - finished - busy)
+
+        self.waiting = max(0, counted.assigned - max(busy + finished, counted.running) - suspects)
+        self.uncounted = max(0, len(state.demand.waiting) - not_started) if known else 0
+        self.spares = min(self.uncounted, MOST_SPARES) if state.phase(SPARES) == SparesPhase.SPARING else 0
+        self.target = min(self.minimum + not_started + busy + self.spares, self.maximum)
+        if is_outdated(state):
+            self.target = 0
+
+        unemployed = tally.count(Tag.PENDING) + tally.count(Tag.IDLE)
+        capacity = self.capacity = unemployed + busy
+        self.free_slots = self.maximum - tally.count(Tag.SLOT)
+        held_back = suspects + tally.count(Tag.TURNED_AWAY)
+        self.shortfall = min(self.target - capacity - held_back, self.free_slots)
+
+        # Scaling down ignores the offset, which can briefly count a finished job twice.
+        tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum
+        self.surplus = min(capacity - min(tolerated, self.maximum), unemployed - tally.count(Tag.PROBE))

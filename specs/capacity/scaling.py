@@ -1,0 +1,101 @@
+"""Brings the number of runners to the target."""
+
+from events.notes import DismissRunners, PlanRunners, Purpose
+from specs.capacity.counts import Tag
+from specs.capacity.phases import HEALTH, SCALING, HealthPhase
+from specs.capacity.phases import ScalingPhase as P
+from specs.fold.calls import Effects
+from specs.fold.views import View, present
+from specs.kube import names
+from statemachine import Machine, Phase, after, go, stay
+
+SHORTEST_TRIAL_S = 10.0
+LONGEST_TRIAL_S = 120.0
+
+
+def can_build_runners(v: View) -> bool:
+    current = v.picture.current
+    if not current or not v.plan.runner_set or v.plan.needs_revision:
+        return False
+    return current.spec.template.digest in v.state.templates
+
+
+def runners_are_short(v: View) -> bool:
+    return _room(v) > 0
+
+
+def launches_are_open(v: View) -> bool:
+    healthy = v.state.phase(HEALTH) in ("", HealthPhase.HEALTHY)
+    return healthy and not v.tally.count(Tag.QUOTA) and can_build_runners(v)
+
+
+def runners_are_spare(v: View) -> bool:
+    return v.state.accepted is not None and v.load.surplus > 0
+
+
+def bounds_were_edited(v: View) -> bool:
+    return v.state.accepted_at >= v.since
+
+
+def scale_down_delay(v: View) -> float:
+    return v.deadlines.scale_down_delay
+
+
+def launch_runners(v: View) -> Effects:
+    yield PlanRunners(new_names(v, _room(v)), trial_s=trial_length(v))
+
+
+def dismiss_surplus(v: View) -> Effects:
+    """Those that are not up go first, the newest first; then the idle ones, the oldest first."""
+    runners = v.state.runners
+
+    def by_age(tag: Tag) -> list[str]:
+        free = (name for name in v.tally.members(tag) if runners[name].purpose == Purpose.DEMAND)
+        return sorted(free, key=lambda name: (runners[name].first_seen, name))
+
+    yield DismissRunners(
+        tuple([*reversed(by_age(Tag.PENDING)), *by_age(Tag.IDLE)][: v.load.surplus]), "surplus"
+    )
+
+
+def new_names(v: View, count: int) -> tuple[str, ...]:
+    state, prefix = v.state, f"{present(v.picture.current).name}-runner-"
+    chosen: dict[str, None] = {}
+    attempt = 0
+    while len(chosen) < count:
+        name = names.generated_name(prefix, f"{state.epoch}/{state.names_made}/{attempt}")
+        if name not in state.runners:
+            chosen[name] = None
+        attempt += 1
+    return tuple(chosen)
+
+
+def trial_length(v: View) -> float:
+    """After failures, a runner must outlive the last one that failed before it counts as a success."""
+    streak = v.state.streak
+    return min(SHORTEST_TRIAL_S + streak.last.lifetime_s, LONGEST_TRIAL_S) if streak else 0.0
+
+
+def _room(v: View) -> int:
+    """Launches start few at a time and widen with each success, so that a refusal wastes little."""
+    return min(v.load.shortfall, v.state.launch_window - v.tally.count(Tag.LAUNCHING))
+
+
+SCALING_MACHINE = Machine[View](
+    SCALING,
+    "Launches runners up to min(minRunners + assigned jobs, maxRunners), and dismisses those beyond it.",
+    Phase(
+        P.STEADY,
+        "There are no more runners than the target.",
+        stay(when=(runners_are_short, launches_are_open), do=launch_runners),
+        go(P.SURPLUS, when=runners_are_spare),
+        waits_for="a change in demand",
+    ),
+    Phase(
+        P.SURPLUS,
+        "There are more runners than the target.",
+        go(P.STEADY, unless=runners_are_spare),
+        go(P.STEADY, when=bounds_were_edited, do=dismiss_surplus),
+        after(scale_down_delay, go=P.STEADY, do=dismiss_surplus),
+    ),
+)

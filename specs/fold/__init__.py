@@ -1,0 +1,1 @@
+"""Rebuilds a set's state from its log, and runs the machines on it."""

@@ -1,0 +1,195 @@
+"""Applies a fact to the state. Nothing is decided here: a fact only changes what is known."""
+
+import msgspec
+
+from events import commands as c
+from events import facts as f
+from events import results as r
+from events.failures import CREDENTIAL_CAUSES, Cause, Failure
+from events.jobs import JobUpdate, Stage
+from events.objects import AnyObject, Kind, PodObject
+from specs.fold import inventory
+from specs.fold.state import WIDEST_LAUNCH_WINDOW, Demand, Runner, Session, State, Track
+from specs.runner.phases import RUNNER
+from specs.runner.queries import landed_by
+
+MOST_TRACKED_JOBS = 10_000
+MOST_WITHDRAWN_JOBS = 200
+
+_RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
+# After these, the registration machine asks the service itself, until it gets an answer.
+_DOUBTFUL = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED}
+# A call that failed with one of these was refused before it could register anything.
+_NOTHING_REGISTERED = _DOUBTFUL | {Cause.NOT_STARTED}
+_MAY_HAVE_LANDED = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME)
+
+
+def learn(state: State, event: f.Event, touched: set[str]) -> None:
+    """Adds to `touched` the name of each runner that the fact concerns."""
+    match event:
+        case f.Observed(object=seen):
+            inventory.see(state, seen)
+            if seen.kind in _RUNNER_KINDS:
+                touched.add(seen.name)
+        case f.Outcome():
+            _outcome(state, event, touched)
+        case f.Vanished(ref=ref):
+            inventory.lose(state, ref)
+            touched.add(ref.name)
+        case f.MessageReceived():
+            _message(state, event, touched)
+        case f.Listed():
+            touched.update(inventory.reconcile_list(state, event.kind, event.version, event.uids))
+        case f.TemplateSeen():
+            inventory.store_template(state, event.digest, event.body)
+        case f.PictureComplete():
+            state.complete = True
+        case f.Configured():
+            state.settings, state.fingerprint = event.settings, event.fingerprint
+        case f.SessionOpened():
+            state.session = Session(event.scale_set_id, event.session_id, state.now)
+            demand = _demand(state, event.scale_set_id)
+            demand.statistics = event.statistics or demand.statistics
+        case f.SessionFailed():
+            session = _session(state, event.scale_set_id)
+            if not session.failure or Cause.SESSION_CONFLICT in {session.failure.cause} ^ {
+                event.failure.cause
+            }:
+                session.failing_since = state.now
+            session.failure = event.failure
+            state.registration.in_doubt |= event.failure.cause in _DOUBTFUL
+        case f.SessionRecovered():
+            _session(state, event.scale_set_id).failure = None
+        case f.SessionClosed():
+            _session(state, event.scale_set_id).id = ""
+
+
+def _session(state: State, scale_set_id: int) -> Session:
+    if not state.session or state.session.scale_set_id != scale_set_id:
+        state.session = Session(scale_set_id)
+    return state.session
+
+
+def _demand(state: State, scale_set_id: int) -> Demand:
+    if state.demand.scale_set_id != scale_set_id:
+        state.demand = Demand(scale_set_id)
+    return state.demand
+
+
+def _message(state: State, message: f.MessageReceived, touched: set[str]) -> None:
+    demand = _demand(state, message.scale_set_id)
+    demand.statistics = message.statistics or demand.statistics
+    demand.message_id = message.message_id
+    for update in message.jobs:
+        if update.stage == Stage.ASSIGNED and len(demand.waiting) < MOST_TRACKED_JOBS:
+            demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
+        elif update.stage in (Stage.STARTED, Stage.COMPLETED):
+            assigned_at = demand.waiting.pop(update.job.id, None)
+            if assigned_at and not update.runner_name:
+                demand.withdrawn[update.job.id] = assigned_at
+                if len(demand.withdrawn) > MOST_WITHDRAWN_JOBS:
+                    del demand.withdrawn[next(iter(demand.withdrawn))]
+            # Before the lists are in, a message can name a runner that is yet to be seen.
+            if update.runner_name and (update.runner_name in state.runners or not state.complete):
+                _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)
+                demand.last_start_at = state.now if update.stage == Stage.STARTED else demand.last_start_at
+                touched.add(update.runner_name)
+
+
+def _job_on_runner(runner: Runner, update: JobUpdate, now: float) -> None:
+    runner.job, runner.job_heard = runner.job or update.job, True
+    runner.runner_id = runner.runner_id or update.runner_id
+    if update.stage == Stage.COMPLETED:
+        runner.completed, runner.result, runner.completed_at = True, update.result, now
+
+
+def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
+    for seen in outcome.seen:
+        inventory.see(state, _as_found(state, outcome.call, seen), direct=True)
+        touched.add(seen.name)
+    for ref in outcome.gone:
+        inventory.lose(state, ref)
+        touched.add(ref.name)
+    if outcome.call not in state.calls:
+        return
+    machine, subject = state.calls.pop(outcome.call)
+    track = state.tracks[machine][subject]
+    _answer(track, outcome, state.now)
+    request, failure = track.request, outcome.failure
+    if failure and isinstance(request, c.ServiceCall) and not isinstance(request, c.CheckAccess):
+        state.registration.in_doubt |= failure.cause in _DOUBTFUL
+    if failure and isinstance(request, c.MoveScaleSet | c.RenameScaleSet):
+        state.registration.in_doubt |= failure.cause in _MAY_HAVE_LANDED
+    touched.add(subject)
+    if machine == RUNNER:
+        _runner_outcome(state, state.runners[subject], request, outcome.result, failure)
+    elif isinstance(outcome.result, r.ScaleSetFound) and isinstance(request, c.ServiceCall):
+        registration = state.registration
+        registration.found, registration.found_at_url = outcome.result, request.access.url
+        registration.confirmed_id, registration.in_doubt = outcome.result.id, False
+        registration.labels_tried = request.labels if isinstance(request, c.LabelScaleSet) else None
+    elif isinstance(outcome.result, r.RunnersChecked):
+        for name, standing in outcome.result.standings.items():
+            if name in state.runners:
+                _standing(state.runners[name], standing, state.now)
+                touched.add(name)
+    elif isinstance(outcome.result, r.WarningsRead):
+        for name, warnings in outcome.result.by_pod.items():
+            if runner := state.runners.get(name):
+                runner.warnings, runner.warnings_read_at = warnings, state.now
+                touched.add(name)
+    elif isinstance(request, c.RemoveListenerParts) and not failure:
+        state.listeners[subject].evicted = True
+
+
+def _as_found(state: State, call: str, seen: AnyObject) -> AnyObject:
+    """A pod that the watch called deleted and a look finds had lost its label, so it is read from now on."""
+    if isinstance(seen, PodObject) and seen.uid in state.tombstones and call in state.calls:
+        machine, subject = state.calls[call]
+        if isinstance(state.tracks[machine][subject].request, c.Look):
+            return msgspec.structs.replace(seen, unwatched=True)
+    return seen
+
+
+def _answer(track: Track, outcome: f.Outcome, now: float) -> None:
+    failure = outcome.failure
+    if failure and (not track.failure or track.failure.cause != failure.cause):
+        track.failing_since = now
+    track.call, track.answered_at = "", now
+    track.result, track.failure, track.last_failure = outcome.result, failure, failure
+    track.failures = track.failures + 1 if failure else 0
+
+
+def _runner_outcome(
+    state: State, runner: Runner, request: c.AnyCall | None, result: r.Result | None, failure: Failure | None
+) -> None:
+    cause = failure.cause if failure else None
+    match request:
+        case c.RegisterRunner():
+            if isinstance(result, r.RunnerRegistered):
+                runner.runner_id = result.runner_id
+            runner.unregistered = not result and cause in _NOTHING_REGISTERED
+            if failure and not result and cause in _MAY_HAVE_LANDED and not failure.status:
+                runner.registration_unheard_at = state.now
+        case c.CreatePod() if not failure:
+            state.launch_window = min(state.launch_window + 1, WIDEST_LAUNCH_WINDOW)
+        case c.CreatePod() if failure and cause == Cause.QUOTA_EXCEEDED:
+            state.launch_window, runner.over_quota = 1, failure.message
+        case c.DeregisterRunner():
+            too_early = result == r.RunnerDeregistered(existed=False) and state.now < landed_by(runner)
+            runner.unregistered = not failure and not too_early
+            if cause == Cause.JOB_STILL_RUNNING:
+                runner.held_busy, runner.called_busy_at = True, state.now
+            runner.outlived_by_registration = isinstance(result, r.RunnerDeregistered) and bool(
+                result.existed
+            )
+        case c.ReadLog() if isinstance(result, r.LogRead):
+            runner.log_tail, runner.warnings = result.tail, result.warnings
+
+
+def _standing(runner: Runner, standing: r.Standing, now: float) -> None:
+    runner.standing, runner.checked_at = standing, now
+    if standing in (r.Standing.BUSY, r.Standing.IDLE):
+        runner.held_busy = standing == r.Standing.BUSY
+    # The service removes a runner's registration when its job ends.
+    runner.completed |= standing == r.Standing.GONE and bool(runner.job or runner.held_busy)

@@ -1,0 +1,111 @@
+"""Applies a recorded step to the state. It reads no machine, so any version can rebuild any log."""
+
+from events import commands as c
+from events import notes as n
+from events.facts import Step
+from specs.fold import inventory
+from specs.fold.state import Demand, Listener, Runner, RunnerSet, State, Streak, Track
+from specs.runner_set.queries import current_runner_set, runner_design
+
+
+def remember(state: State, step: Step, touched: set[str]) -> None:
+    tracks = state.tracks.setdefault(step.machine, {})
+    track = tracks.get(step.subject)
+    if not track:
+        track = tracks[step.subject] = Track(step.target, state.now)
+    elif step.target != step.source:
+        track.phase, track.since, track.failure = step.target, state.now, None
+    touched.add(step.subject)
+    for effect in step.effects:
+        if isinstance(effect, c.Call):
+            if type(effect) is not type(track.request):
+                track.failures, track.last_failure = 0, None
+            track.call, track.request, track.result = step.call, effect, None
+            state.calls[step.call] = (step.machine, step.subject)
+            state.calls_made += 1
+        elif isinstance(effect, c.HoldSession):
+            state.order = effect
+        elif isinstance(effect, c.DropSession):
+            state.order, state.demand = None, Demand()
+            if state.session:
+                state.session.failure = None
+        elif not isinstance(effect, c.RecordEvent):
+            _note(state, step.subject, effect, touched)
+
+
+def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
+    match note:
+        case n.Forget():
+            inventory.forget(state, note.kind, subject)
+        case n.PlanRunners():
+            _plan_runners(state, note)
+            touched.update(note.names)
+        case n.RecordEnding():
+            runner = state.runners[subject]
+            runner.ending, runner.ended_at, runner.node = note.exit, state.now, note.node
+        case n.DismissRunners():
+            for name in note.names:
+                state.runners[name].dismissed = note.why
+            touched.update(note.names)
+        case n.RecordFailure():
+            _record_failure(state, state.runners[subject], note)
+        case n.ClearFailures():
+            state.streak = None
+        case n.PassTrial():
+            runner = state.runners[subject]
+            if runner.purpose != n.Purpose.DEMAND and (current := current_runner_set(state)):
+                state.runner_sets[current.name].vindicated_revision = runner.revision
+            runner.purpose, runner.trial_s = n.Purpose.DEMAND, 0.0
+        case n.RecordRefusal() if current := current_runner_set(state):
+            record = state.runner_sets[current.name]
+            record.refused_revision, record.vindicated_revision = current.revision, None
+            record.refusal_words = note.words
+        case n.AcceptSpec():
+            state.accepted, state.accepted_at = note.blueprint, state.now
+            state.known_access[note.blueprint.spec.access.url] = note.blueprint.spec.access
+        case n.ApplySchedule():
+            state.schedule = note
+        case n.MarkAged():
+            state.runners[subject].aged = True
+        case n.RetryMarks():
+            state.marks_retry_at = state.now
+        case n.PlanListener():
+            state.listeners[note.name] = Listener(note.name, state.now)
+        case n.PlanRunnerSet():
+            state.runner_sets[note.name] = RunnerSet(note.name, state.now)
+            state.names_made += 1
+        case n.ForgetJobs():
+            for job_id in note.ids:
+                state.demand.waiting.pop(job_id, None)
+
+
+def _plan_runners(state: State, plan: n.PlanRunners) -> None:
+    current = current_runner_set(state)
+    if not current:
+        return
+    for name in plan.names:
+        state.runners[name] = Runner(
+            name,
+            state.now,
+            planned=True,
+            purpose=plan.purpose,
+            trial_s=plan.trial_s,
+            owner_uid=current.uid,
+            revision=current.revision,
+            url=current.spec.access.url,
+            scale_set_id=current.spec.scale_set_id,
+            unregistered=True,
+        )
+    state.names_made += len(plan.names)
+    if state.streak and plan.purpose == n.Purpose.PROBE:
+        state.streak.probes += 1
+
+
+def _record_failure(state: State, runner: Runner, failure: n.RecordFailure) -> None:
+    streak = state.streak or Streak(runner_design(state), state.now, runner.first_seen, failure, state.now)
+    streak.last, streak.last_at = failure, state.now
+    streak.count += not failure.removal
+    streak.removals += failure.removal
+    streak.canary |= runner.purpose == n.Purpose.CANARY
+    streak.conclusive |= failure.conclusive or (streak.canary and not failure.removal)
+    state.streak = streak

@@ -1,0 +1,250 @@
+"""Folds one scale set's log into its state, and decides from that state.
+
+A decision takes the first move that is due, by a fixed order of machines and subjects, until none is. It is
+thus a function of the state and the time alone: which machines were touched only saves looking at the rest.
+"""
+
+import heapq
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from events.commands import AnyCall, Call, DropSession, HoldSession, RecordEvent, SessionOrder
+from events.facts import Checkpoint, Decision, Entry, EpochBegan, Step
+from events.objects import Kind
+from specs.capacity.counts import Tag, Tally
+from specs.fold.apply_facts import learn
+from specs.fold.apply_steps import remember
+from specs.fold.state import State, Track
+from specs.fold.views import ListenerView, Picture, RunnerSetView, RunnerView, View
+from specs.kube.build import body_for
+from specs.listener.phases import SESSION, SessionPhase
+from specs.machines import RUN_ORDER
+from specs.runner.context import Context, context_of
+from statemachine import Machine, Move, Taken
+
+MOST_MOVES_OF_ONE_SUBJECT = 200
+
+_RUNNER_MACHINES = tuple(machine for kind, machine in RUN_ORDER if kind == Kind.RUNNER)
+_OTHER_MACHINES = tuple((kind, machine) for kind, machine in RUN_ORDER if kind != Kind.RUNNER)
+_state_decoder = msgspec.json.Decoder(State)
+
+
+class EndlessDecision(Exception):
+    """Some moves undo each other, which is a fault in the machines."""
+
+
+class Dispatch(NamedTuple):
+    call: str  # empty for what is not answered
+    command: AnyCall | SessionOrder | RecordEvent
+    body: dict[str, Any] | None = None
+
+
+class Fold:
+    _context: Context
+
+    # Lets a test see which declared moves are taken.
+    on_move: Callable[[str, str, Move[Any]], None] | None = None
+
+    def __init__(self, namespace: str, name: str) -> None:
+        self._load(State(namespace, name))
+
+    def apply(self, entry: Entry) -> None:
+        """Entries must come in fold order."""
+        event, state = entry.event, self.state
+        if isinstance(event, Decision):
+            if event.position > state.decided_position:
+                state.now, state.decided_position = max(state.now, event.at), event.position
+                for step in event.steps:
+                    remember(state, step, self._touched)
+        elif isinstance(event, Checkpoint):
+            if not state.epoch:
+                self._load(_state_decoder.decode(event.state))
+        elif isinstance(event, EpochBegan):
+            self._load(State(state.namespace, state.name, event.epoch, entry.at, now=entry.at))
+        else:
+            state.now = max(state.now, entry.at)
+            learn(state, event, self._touched)
+        self.state.position = max(self.state.position, entry.position)
+
+    def decide(self, now: float) -> Decision | None:
+        """Takes and applies every move that is due at `now`."""
+        state = self.state
+        if not state.complete or not state.settings:
+            return None
+        before, state.now = state.now, max(state.now, now)
+        self._wake_runners()
+        steps: list[Step] = []
+        set_moves = 0
+        while True:
+            self._run_runners(steps)
+            if not self._step_set(steps):
+                break
+            set_moves += 1
+            if set_moves > MOST_MOVES_OF_ONE_SUBJECT * (1 + len(state.listeners) + len(state.runner_sets)):
+                raise EndlessDecision(_last_moves(steps))
+        if not steps:
+            # Nothing is recorded, so nothing may change.
+            state.now = before
+            return None
+        state.decided_position = state.position
+        return Decision(state.position, state.now, tuple(steps))
+
+    def dispatches(self, decision: Decision) -> list[Dispatch]:
+        """The commands of the decision that was just made, with the bodies that they need."""
+        return [
+            Dispatch(step.call if isinstance(effect, Call) else "", effect, body_for(self.state, effect))
+            for step in decision.steps
+            for effect in step.effects
+            if isinstance(effect, _COMMANDS)
+        ]
+
+    def picture(self) -> Picture:
+        """The state with its counts brought up to date, for diagnoses."""
+        state = self.state
+        context = context_of(state)
+        if context != self._context:
+            self._context = context
+            self._touched.update(state.runners)
+        self._recount()
+        return Picture(state, self._tally, context)
+
+    def snapshot(self) -> bytes:
+        return msgspec.json.encode(self.state)
+
+    @property
+    def next_deadline(self) -> float | None:
+        """When to decide again if nothing happens before; valid after `decide`."""
+        timers = self._timers
+        while timers and self._deadlines.get(timers[0][1]) != timers[0][0]:
+            heapq.heappop(timers)
+        return _earlier(self._set_deadline, timers[0][0] if timers else None)
+
+    @property
+    def retired(self) -> bool:
+        state = self.state
+        left = state.set or state.listeners or state.runner_sets or state.runners or state.calls
+        return state.complete and not left and state.phase(SESSION) == SessionPhase.CLOSED
+
+    def _load(self, state: State) -> None:
+        self.state = state
+        self._tally = Tally()
+        self._context = context_of(state)
+        self._touched: set[str] = set(state.runners)  # to be counted again
+        self._unsettled: set[str] = set()  # to be run again
+        self._deadlines: dict[str, float] = {}
+        self._timers: list[tuple[float, str]] = []
+        self._set_deadline: float | None = None
+
+    def _recount(self) -> None:
+        for name in self._touched:
+            self._tally.update(name, self.state, self._context)
+            if name in self.state.runners:
+                self._unsettled.add(name)
+            else:
+                self._unsettled.discard(name)
+                self._deadlines.pop(name, None)
+        self._touched.clear()
+
+    def _wake_runners(self) -> None:
+        while self._timers and self._timers[0][0] <= self.state.now:
+            due, name = heapq.heappop(self._timers)
+            if self._deadlines.get(name) == due:
+                self._unsettled.add(name)
+
+    def _run_runners(self, steps: list[Step]) -> None:
+        picture = self.picture()
+        # The runner that waits for quota is the only one whose guards watch the others, so it goes last.
+        for name in sorted(self._unsettled - self._tally.members(Tag.QUOTA)):
+            self._run_runner(picture, name, steps)
+        for name in sorted(self._tally.members(Tag.QUOTA)):
+            self._run_runner(picture, name, steps)
+
+    def _run_runner(self, picture: Picture, name: str, steps: list[Step]) -> None:
+        for _ in range(MOST_MOVES_OF_ONE_SUBJECT):
+            runner = self.state.runners.get(name)
+            if not runner:
+                return
+            deadline = None
+            for machine in _RUNNER_MACHINES:
+                outcome = self._step(machine, RunnerView, picture, name, runner.first_seen, steps)
+                if isinstance(outcome, Taken):
+                    self._recount()
+                    break
+                deadline = _earlier(deadline, outcome)
+            else:
+                self._unsettled.discard(name)
+                self._schedule(name, deadline)
+                return
+        raise EndlessDecision(_last_moves(steps))
+
+    def _schedule(self, name: str, deadline: float | None) -> None:
+        if deadline is None:
+            self._deadlines.pop(name, None)
+        elif self._deadlines.get(name) != deadline:
+            self._deadlines[name] = deadline
+            heapq.heappush(self._timers, (deadline, name))
+            if len(self._timers) > 64 + 4 * len(self._deadlines):
+                self._timers = sorted((due, each) for each, due in self._deadlines.items())
+
+    def _step_set(self, steps: list[Step]) -> bool:
+        picture = self.picture()
+        self._set_deadline = None
+        for kind, machine in _OTHER_MACHINES:
+            view, subjects = self._subjects(kind)
+            for subject, born in subjects:
+                outcome = self._step(machine, view, picture, subject, born, steps)
+                if isinstance(outcome, Taken):
+                    return True
+                self._set_deadline = _earlier(self._set_deadline, outcome)
+        return False
+
+    def _subjects(self, kind: Kind | None) -> tuple[type[View], list[tuple[str, float]]]:
+        state = self.state
+        if kind == Kind.LISTENER:
+            return ListenerView, sorted((name, each.first_seen) for name, each in state.listeners.items())
+        if kind == Kind.RUNNER_SET:
+            return RunnerSetView, sorted((name, each.first_seen) for name, each in state.runner_sets.items())
+        return View, [(state.name, state.set_seen_at)] if state.set or kind is None else []
+
+    def _step(
+        self,
+        machine: Machine[Any],
+        view: type[View],
+        picture: Picture,
+        subject: str,
+        born: float,
+        steps: list[Step],
+    ) -> Taken | float | None:
+        state = self.state
+        track = state.track(machine.name, subject) or Track(machine.initial, born)
+        outcome = machine.step(view(picture, track, subject))
+        if isinstance(outcome, Taken):
+            calls = any(isinstance(effect, Call) for effect in outcome.effects)
+            step = Step(
+                machine.name,
+                subject,
+                track.phase,
+                outcome.target,
+                outcome.move.label,
+                tuple(outcome.effects),
+                f"{state.epoch}-{state.calls_made}" if calls else "",
+                machine.phases[outcome.target].final,
+            )
+            if Fold.on_move:
+                Fold.on_move(machine.name, track.phase, outcome.move)
+            remember(state, step, self._touched)
+            steps.append(step)
+        return outcome
+
+
+_COMMANDS = (Call, HoldSession, DropSession, RecordEvent)
+
+
+def _earlier(one: float | None, other: float | None) -> float | None:
+    return other if one is None or (other is not None and other < one) else one
+
+
+def _last_moves(steps: list[Step]) -> str:
+    return "; ".join(f"{step.machine} {step.source} -> {step.target} ({step.guard})" for step in steps[-4:])

@@ -1,0 +1,140 @@
+"""What guards and actions are given: the state, read-only, from where one machine stands."""
+
+from functools import cached_property
+from typing import TypeVar
+
+from events.access import Access
+from events.notes import Blueprint
+from events.objects import Kind, ListenerObject, PodObject, Ref, RunnerSetObject, SetObject
+from specs.capacity.counts import Tally
+from specs.capacity.demand import Load
+from specs.fold.state import Listener, Runner, RunnerSet, State, Track
+from specs.runner.context import Context
+from specs.runner_set.queries import current_runner_set
+from specs.scale_set import desired
+from specs.scale_set.queries import access_for
+
+T = TypeVar("T")
+
+
+def present(value: T | None) -> T:
+    """For an action whose guards have established that the value is there."""
+    if value is None:
+        raise AssertionError("a machine acted on something that its guards had not established")
+    return value
+
+
+class Picture:
+    """The state at one moment, with what is derived from it worked out at most once."""
+
+    def __init__(self, state: State, tally: Tally, context: Context) -> None:
+        self.state, self.tally, self.context = state, tally, context
+
+    @cached_property
+    def load(self) -> Load:
+        return Load(self.state, self.tally)
+
+    @cached_property
+    def current(self) -> RunnerSetObject | None:
+        return current_runner_set(self.state)
+
+    @cached_property
+    def plan(self) -> desired.Plan:
+        return desired.plan_of(self.state)
+
+
+class View:
+    __slots__ = ("deadlines", "now", "phase", "picture", "since", "state", "subject", "tally", "track")
+
+    def __init__(self, picture: Picture, track: Track, subject: str) -> None:
+        self.picture, self.track, self.subject = picture, track, subject
+        self.state, self.tally, self.deadlines = picture.state, picture.tally, picture.context.deadlines
+        self.phase, self.since, self.now = track.phase, track.since, picture.state.now
+
+    @property
+    def set(self) -> SetObject:
+        return present(self.state.set)
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return present(self.state.accepted)
+
+    @property
+    def load(self) -> Load:
+        return self.picture.load
+
+    @property
+    def plan(self) -> desired.Plan:
+        return self.picture.plan
+
+    @property
+    def set_ref(self) -> Ref:
+        state = self.state
+        return state.set.ref if state.set else Ref(Kind.SET.value, state.namespace, state.name)
+
+
+class ChildView(View):
+    __slots__ = ()
+
+    @property
+    def record(self) -> Listener | RunnerSet:
+        raise NotImplementedError
+
+    @property
+    def object(self) -> ListenerObject | RunnerSetObject:
+        return present(self.record.object)
+
+
+class ListenerView(ChildView):
+    __slots__ = ()
+
+    @property
+    def record(self) -> Listener:
+        return self.state.listeners[self.subject]
+
+    @property
+    def object(self) -> ListenerObject:
+        return present(self.record.object)
+
+
+class RunnerSetView(ChildView):
+    __slots__ = ()
+
+    @property
+    def record(self) -> RunnerSet:
+        return self.state.runner_sets[self.subject]
+
+    @property
+    def object(self) -> RunnerSetObject:
+        return present(self.record.object)
+
+
+class RunnerView(View):
+    """Guards here read only the runner and the context, except in a phase that they always leave."""
+
+    __slots__ = ("context", "runner")
+
+    def __init__(self, picture: Picture, track: Track, subject: str) -> None:
+        super().__init__(picture, track, subject)
+        self.runner: Runner = picture.state.runners[subject]
+        self.context = picture.context
+
+    @property
+    def pod(self) -> PodObject | None:
+        return None if self.runner.pod_gone else self.runner.pod
+
+    @property
+    def pod_ref(self) -> Ref:
+        pod = self.runner.pod
+        return pod.ref if pod else Ref(Kind.POD.value, self.state.namespace, self.subject)
+
+    @property
+    def ref(self) -> Ref:
+        known = self.runner.object
+        return known.ref if known else Ref(Kind.RUNNER.value, self.state.namespace, self.subject)
+
+    @property
+    def access(self) -> Access:
+        runner = self.runner
+        own = Access(self.state.namespace, runner.url, runner.object.secret if runner.object else "")
+        return access_for(self.state, runner.url) or own

@@ -1,0 +1,1 @@
+"""An AutoscalingListener, and the session through which GitHub reports jobs."""

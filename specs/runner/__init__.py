@@ -1,0 +1,1 @@
+"""An EphemeralRunner: one registration, one pod and at most one job."""

@@ -1,0 +1,183 @@
+"""What a runner's machines ask for."""
+
+import msgspec
+
+from events import commands as c
+from events import notes as n
+from events.failures import Cause
+from events.objects import Exit, Kind
+from events.settings import format_duration
+from specs.fold.calls import Effects, release_of
+from specs.fold.views import RunnerView, present
+from specs.kube import names
+from specs.kube.pods import describe_exit
+from specs.runner import guards as facts
+from specs.runner.queries import is_wanted
+from specs.scale_set.options import annotation, settings_of
+from specs.status import reasons
+from specs.status.reasons import Reason
+
+_HURDLES = tuple(n.Hurdle)
+# Neither says anything about the next runner.
+_OUR_OWN = (Cause.NOT_STARTED, Cause.UNKNOWN_OUTCOME)
+_ANY_DELETION_GIVES = ("", "Error", "Completed", "ContainerStatusUnknown", facts.POD_LOST)
+
+
+def create_runner(v: RunnerView) -> Effects:
+    yield c.CreateRunner(v.subject)
+
+
+def register(v: RunnerView) -> Effects:
+    spec = present(v.picture.current).spec
+    yield c.RegisterRunner(
+        v.access, v.ref, v.runner.scale_set_id, spec.template.work_folder, spec.secret_meta
+    )
+
+
+def create_pod(v: RunnerView) -> Effects:
+    yield c.CreatePod(v.subject, settings_of(v.state).pod_create_timeout)
+
+
+def look_for_pod(v: RunnerView) -> Effects:
+    yield c.Look((v.pod_ref,))
+
+
+def read_log(v: RunnerView) -> Effects:
+    ending = v.runner.pod.exit if v.runner.pod else None
+    yield c.ReadLog(
+        v.pod_ref, ending.container if ending and ending.container != names.RUNNER_CONTAINER else ""
+    )
+
+
+def remove_pod(v: RunnerView) -> Effects:
+    hooks = v.runner.object is not None and v.runner.object.uses_hooks and facts.once_had_a_pod(v)
+    yield c.RemovePod(v.pod_ref if v.pod else msgspec.structs.replace(v.pod_ref, uid=""), hooks)
+
+
+def deregister(v: RunnerView) -> Effects:
+    runner, binding = v.runner, annotation(v.state, names.MANAGER_BINDING)
+    yield c.DeregisterRunner(
+        v.access, runner.name, runner.scale_set_id, runner.runner_id, facts.may_be_a_dud(v), binding
+    )
+
+
+def release(v: RunnerView) -> Effects:
+    yield release_of(present(v.runner.object), names.RUNNER_FINALIZERS, delete=True)
+
+
+def forget(v: RunnerView) -> Effects:
+    yield n.Forget(Kind.RUNNER)
+
+
+def mark_aged(v: RunnerView) -> Effects:
+    yield n.MarkAged()
+
+
+def note_ending(v: RunnerView) -> Effects:
+    last_seen = v.runner.pod
+    ending = (last_seen and (last_seen.exit or last_seen.disruption)) or Exit(reason=facts.POD_LOST)
+    if last_seen and last_seen.deleting and ending.reason in _ANY_DELETION_GIVES:
+        ending = msgspec.structs.replace(ending, reason=facts.POD_DELETED)
+    if v.runner.log_tail:
+        ending = msgspec.structs.replace(ending, message=v.runner.log_tail, cut=False)
+    yield n.RecordEnding(ending, last_seen.node if last_seen else "")
+
+
+def abandon(v: RunnerView) -> Effects:
+    yield n.RecordEnding(Exit(reason=facts.ABANDONED))
+    yield from report_orphan(v)
+
+
+def report_orphan(v: RunnerView) -> Effects:
+    why = present(v.track.failure).message
+    message = (
+        f"Runner {v.subject} (id {v.runner.runner_id or 'unknown'}) stays registered at {v.runner.url}: "
+        f"{why}. GitHub removes an ephemeral runner after a day without a connection."
+    )
+    yield c.RecordEvent(v.set_ref, "RunnerOrphaned", message)
+
+
+def record_launch_failure(v: RunnerView) -> Effects:
+    failure = v.track.failure
+    if failure and failure.cause not in _OUR_OWN and facts.is_of_current_revision(v):
+        asked_github = isinstance(v.track.request, c.RegisterRunner) and not v.runner.runner_id
+        describe = reasons.of_service_failure if asked_github else reasons.of_refused_runner
+        reason, message = describe(failure)
+        # Each attempt gives the API server's message another name, which would rewrite the status each time.
+        message = message.replace(v.subject, f"{v.state.name}-runner-*")
+        conclusive = failure.cause == Cause.RATE_LIMITED or (failure.timed_out and not asked_github)
+        yield n.RecordFailure(
+            n.Hurdle.LAUNCH, reason.value, message, failure.retry_after_s, conclusive=conclusive
+        )
+
+
+def record_start_failure(v: RunnerView) -> Effects:
+    waited = format_duration(v.deadlines.start_timeout)
+    obstacle = v.pod.obstacle if v.pod else None
+    message = reasons.pod_not_starting(obstacle, f"was not up after {waited}", v.runner.warnings)
+    yield n.RecordFailure(n.Hurdle.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
+
+
+def record_crash(v: RunnerView) -> Effects:
+    runner = v.runner
+    message = reasons.runners_failing(_image(v), present(runner.ending), runner.log_tail, runner.warnings)
+    lifetime_s = round(runner.ended_at - runner.up_at, 3) if runner.up_at else 0.0
+    yield n.RecordFailure(n.Hurdle.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
+
+
+def record_early_removal(v: RunnerView) -> Effects:
+    """A policy that deletes every new pod would otherwise have them replaced without end."""
+    runner, last_seen = v.runner, v.runner.pod
+    removed = last_seen is not None and (last_seen.deleting or runner.pod_gone) and not facts.disruption(v)
+    is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
+    if removed and is_young and is_wanted(runner, v.context) and not facts.has_a_job(v):
+        lifetime_s = round(v.now - runner.first_seen, 3)
+        reason = Reason.RUNNERS_FAILING.value
+        yield n.RecordFailure(
+            n.Hurdle.WORK, reason, reasons.PODS_REMOVED, lifetime_s=lifetime_s, removal=True
+        )
+
+
+def record_refusal(v: RunnerView) -> Effects:
+    yield n.RecordRefusal(present(v.runner.ending).message)
+
+
+def report_lost_job(v: RunnerView) -> Effects:
+    runner = v.runner
+    how = describe_exit(facts.disruption(v) or present(runner.ending))
+    message = f"Runner {runner.name} on node {runner.node or 'unknown'} died during its job: {how}."
+    yield c.RecordEvent(v.set_ref, "JobLost", message, job=runner.job)
+
+
+def report_disruption(v: RunnerView) -> Effects:
+    """Without the runner's name, so that those of one node count up in one Event."""
+    node, how = present(v.runner.pod).node or "unknown", describe_exit(present(facts.disruption(v)))
+    message = reasons.sentences(f"A runner without a job lost its pod on node {node}: {how}")
+    yield c.RecordEvent(v.set_ref, "RunnerDisrupted", message)
+
+
+def vouch_for_launch(v: RunnerView) -> Effects:
+    yield from _vouch(v, n.Hurdle.LAUNCH)
+
+
+def vouch_for_start(v: RunnerView) -> Effects:
+    yield from _vouch(v, n.Hurdle.START)
+
+
+def vouch_for_work(v: RunnerView) -> Effects:
+    yield from _vouch(v, n.Hurdle.WORK)
+    if v.runner.trial_s:
+        yield n.PassTrial()
+
+
+def _vouch(v: RunnerView, cleared: n.Hurdle) -> Effects:
+    """A runner from before the failures began proves nothing about those that are made now."""
+    streak = v.state.streak
+    if not streak or v.runner.first_seen < streak.first_planned or not facts.is_of_current_revision(v):
+        return
+    if _HURDLES.index(cleared) >= _HURDLES.index(streak.last.hurdle):
+        yield n.ClearFailures()
+
+
+def _image(v: RunnerView) -> str:
+    return v.picture.current.spec.template.image if v.picture.current else ""

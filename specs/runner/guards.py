@@ -1,0 +1,255 @@
+"""The guards and deadlines of a runner's machines."""
+
+from events.failures import Cause
+from events.objects import Exit
+from specs.capacity.counts import Tag
+from specs.capacity.scaling import can_build_runners
+from specs.fold.calls import cause, credentials_given_up
+from specs.fold.views import RunnerView
+from specs.kube import names
+from specs.kube.pods import DISRUPTIONS, is_gated, waits_for_node
+from specs.runner.phases import RUNNER, RunnerPhase
+from specs.runner.queries import is_current, is_wanted, landed_by
+from specs.scale_set.options import bounds, settings_of
+
+POD_LOST = "PodLost"
+POD_DELETED = "PodDeleted"
+ABANDONED = "Abandoned"
+TOO_OLD_EXIT_CODE = 7
+
+QUOTA_RETRY_S = 5.0
+QUOTA_LAG_S = 0.5
+CONTENTION_PAUSE_S = 1.0
+MOST_CONTENTIONS = 10
+MESSAGE_GRACE_S = 1.0
+TERMINATION_SLACK_S = 30.0
+UNWATCHED_LOOK_S = 120.0
+FENCE_SLACK_S = 0.5
+
+_UNCLEAR = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME, Cause.ALREADY_EXISTS)
+
+
+def was_planned(v: RunnerView) -> bool:
+    return v.runner.planned
+
+
+def object_exists(v: RunnerView) -> bool:
+    return v.runner.object is not None and not v.runner.object_gone
+
+
+def is_unwanted(v: RunnerView) -> bool:
+    """Deleted, dismissed, of an earlier revision, or on a pod that is terminating."""
+    return not is_wanted(v.runner, v.context) or (v.pod is not None and v.pod.deleting)
+
+
+def is_of_current_revision(v: RunnerView) -> bool:
+    return is_current(v.runner, v.context)
+
+
+def may_have_a_pod(v: RunnerView) -> bool:
+    return not is_unwanted(v) and can_build_runners(v) and v.tally.count(Tag.POD) < bounds(v.state)[1]
+
+
+def once_had_a_pod(v: RunnerView) -> bool:
+    published = v.runner.object.status.get("phase") if v.runner.object else None
+    return v.runner.pod is not None or v.runner.job is not None or published not in (None, "Pending")
+
+
+def outcome_is_unclear(v: RunnerView) -> bool:
+    return cause(v) in _UNCLEAR
+
+
+def quota_is_full(v: RunnerView) -> bool:
+    return cause(v) == Cause.QUOTA_EXCEEDED
+
+
+def quota_was_contended(v: RunnerView) -> bool:
+    return cause(v) == Cause.CONFLICT and v.track.failures < MOST_CONTENTIONS
+
+
+def another_waits_for_quota(v: RunnerView) -> bool:
+    return any(name != v.subject for name in v.tally.members(Tag.QUOTA))
+
+
+def pod_exists(v: RunnerView) -> bool:
+    return v.pod is not None
+
+
+def pod_is_up(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.up
+
+
+def pod_has_ended(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.exit is not None
+
+
+def failed_without_saying_why(v: RunnerView) -> bool:
+    """A failed hook, for one, shows only as a signal to a runner that was never up."""
+    ending = v.pod.exit if v.pod and not v.pod.deleting and not v.pod.disruption else None
+    if not ending or not ending.code:
+        return False
+    if ending.container != names.RUNNER_CONTAINER:
+        return ending.cut or not ending.message
+    return ending.cut or (ending.code > 128 and ending.reason == "Error" and not v.runner.up_at)
+
+
+def pod_is_gated(v: RunnerView) -> bool:
+    return is_gated(v.pod)
+
+
+def pod_is_unwatched(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.unwatched
+
+
+def pod_is_unschedulable(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.obstacle is not None and waits_for_node(v.pod.obstacle)
+
+
+def pod_is_blocked(v: RunnerView) -> bool:
+    if not v.pod or v.pod.up or v.pod.exit or pod_is_unschedulable(v):
+        return False
+    return v.pod.obstacle is not None or any(not each.overcome for each in v.runner.warnings)
+
+
+def has_a_job(v: RunnerView) -> bool:
+    return v.runner.job is not None or v.runner.held_busy
+
+
+def job_is_known(v: RunnerView) -> bool:
+    return v.runner.job is not None
+
+
+def job_completed(v: RunnerView) -> bool:
+    return v.runner.completed
+
+
+def took_a_job(v: RunnerView) -> bool:
+    return cause(v) == Cause.JOB_STILL_RUNNING or (job_is_known(v) and not job_completed(v))
+
+
+def has_ended(v: RunnerView) -> bool:
+    return v.runner.ending is not None
+
+
+def exited_with_0(v: RunnerView) -> bool:
+    return v.runner.ending is not None and v.runner.ending.code == 0
+
+
+def may_be_a_dud(v: RunnerView) -> bool:
+    """`run.sh` exits 0 after most fatal errors too, so that code alone does not show that a job ran."""
+    return exited_with_0(v) and not job_is_known(v) and not was_removed_from_outside(v)
+
+
+def refused_as_too_old(v: RunnerView) -> bool:
+    ending = v.runner.ending
+    return ending is not None and (ending.container, ending.code) == ("runner", TOO_OLD_EXIT_CODE)
+
+
+def disruption(v: RunnerView) -> Exit | None:
+    """A runner that exits 0 when the kubelet evicts it shows that only in an Event."""
+    runner = v.runner
+    evictions = (Exit(reason=each.reason, message=each.message) for each in runner.warnings)
+    said = (runner.ending, runner.pod.disruption if runner.pod else None, *evictions)
+    return next((each for each in said if each and each.reason in DISRUPTIONS), None)
+
+
+def had_proven_itself(v: RunnerView) -> bool:
+    return v.runner.up_at > 0 and v.runner.ended_at - v.runner.up_at >= v.deadlines.probe_uptime
+
+
+def was_removed_from_outside(v: RunnerView) -> bool:
+    """A drained node says nothing about whether new runners work."""
+    ending = v.runner.ending
+    if not ending:
+        return False
+    aged_out = ending.reason == "DeadlineExceeded" and had_proven_itself(v)
+    return ending.reason in (POD_LOST, POD_DELETED, ABANDONED) or aged_out or disruption(v) is not None
+
+
+def needs_no_deregistration(v: RunnerView) -> bool:
+    """GitHub removes the registration of a runner that finished its job."""
+    runner = v.runner
+    abandoned = runner.ending is not None and runner.ending.reason == ABANDONED
+    return runner.unregistered or abandoned or (runner.completed and exited_with_0(v))
+
+
+def rights_are_gone(v: RunnerView) -> bool:
+    return cause(v) == Cause.FORBIDDEN
+
+
+def removal_is_over(v: RunnerView) -> bool:
+    return cause(v) is None or rights_are_gone(v)
+
+
+def set_is_leaving(v: RunnerView) -> bool:
+    return v.context.leaving
+
+
+def is_cleaned_up(v: RunnerView) -> bool:
+    return v.state.phase(RUNNER, v.subject) == RunnerPhase.GONE
+
+
+def start_timeout(v: RunnerView) -> float | None:
+    """A gate's time does not count."""
+    return (
+        None if pod_is_gated(v) else max(v.runner.first_seen, v.runner.ungated_at) + v.deadlines.start_timeout
+    )
+
+
+def stuck_pod_delay(v: RunnerView) -> float:
+    return v.runner.blocked_since + v.deadlines.stuck_pod_delay
+
+
+def trial_end(v: RunnerView) -> float | None:
+    return v.runner.up_at + v.runner.trial_s if v.runner.trial_s else None
+
+
+def max_idle_age(v: RunnerView) -> float | None:
+    """An adopted runner's age is read from its object, so that a loss of the log does not make it young."""
+    runner, limit = v.runner, v.deadlines.max_idle_age
+    idle_since = runner.object.created_at if runner.object and not runner.planned else runner.up_at
+    return idle_since + limit if limit and not runner.aged else None
+
+
+def exit_grace(v: RunnerView) -> float:
+    return v.deadlines.exit_grace
+
+
+def termination_overdue(v: RunnerView) -> float | None:
+    return v.runner.pod_deleted_at + v.pod.grace_s + TERMINATION_SLACK_S if v.pod and v.pod.deleting else None
+
+
+def unwatched_interval(v: RunnerView) -> float:
+    return UNWATCHED_LOOK_S
+
+
+def pod_create_timeout(v: RunnerView) -> float:
+    """By then the API server has given up on any request that was sent before our claim to it ended."""
+    return settings_of(v.state).pod_create_timeout + FENCE_SLACK_S
+
+
+def quota_retry_time(v: RunnerView) -> float:
+    """The quota's usage follows a pod's end with a short delay."""
+    room_at = v.state.room_freed_at + QUOTA_LAG_S
+    return min(v.since + QUOTA_RETRY_S, room_at) if room_at > v.since else v.since + QUOTA_RETRY_S
+
+
+def contention_pause(v: RunnerView) -> float:
+    return CONTENTION_PAUSE_S
+
+
+def message_grace(v: RunnerView) -> float:
+    return MESSAGE_GRACE_S
+
+
+def teardown_grace(v: RunnerView) -> float | None:
+    given_up = credentials_given_up(v)
+    return None if given_up is None else max(given_up, v.since + v.deadlines.teardown_grace)
+
+
+def second_look(v: RunnerView) -> float:
+    return landed_by(v.runner)
+
+
+def deregister_timeout(v: RunnerView) -> float:
+    return v.deadlines.deregister_timeout

@@ -1,0 +1,225 @@
+"""The life of one runner: its object, its registration, its one pod and its one job.
+
+A pod that may be working is deleted only from Retiring, once GitHub has removed the registration or
+reported its one job as completed.
+"""
+
+from specs.fold.calls import awaiting_answer, credentials_given_up, retry_requested, retry_time, succeeded
+from specs.fold.views import RunnerView
+from specs.runner import actions as do
+from specs.runner import guards as f
+from specs.runner.phases import RUNNER
+from specs.runner.phases import RunnerPhase as P
+from statemachine import Machine, Phase, after, at, go
+
+_WATCH_POD = (
+    go(P.ENDED, when=f.pod_has_ended, do=do.note_ending),
+    go(P.LOCATING, unless=f.pod_exists),
+)
+_RETIRE_IF_UNWANTED = go(P.RETIRING, when=f.is_unwanted, do=do.record_early_removal)
+_EXAMINE = go(P.EXAMINING, when=f.failed_without_saying_why, unless=f.has_a_job)
+_AWAIT_START = (
+    _EXAMINE,
+    *_WATCH_POD,
+    go(P.IDLE, when=f.pod_is_up, do=do.vouch_for_start),
+    go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
+    _RETIRE_IF_UNWANTED,
+    at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
+)
+_LOOK_IF_UNWATCHED = after(f.unwatched_interval, go=P.LOCATING, when=f.pod_is_unwatched)
+
+_LAUNCH: tuple[Phase[RunnerView], ...] = (
+    Phase(
+        P.NEW,
+        "It was just planned, or just found.",
+        go(P.CREATING, when=f.was_planned),
+        go(P.GONE, unless=f.object_exists),
+        go(P.STARTING, when=f.pod_exists),
+        go(P.LOCATING, when=f.once_had_a_pod),
+        go(P.IN_DOUBT),
+    ),
+    Phase(
+        P.CREATING,
+        "Its object is created, with its finalizers.",
+        go(P.REGISTERING, when=f.object_exists, unless=f.is_unwanted),
+        go(P.RELEASING, when=f.object_exists),
+        go(P.GONE, do=do.record_launch_failure),
+        call=do.create_runner,
+    ),
+    Phase(
+        P.REGISTERING,
+        "Its JIT config is fetched and stored in its Secret. This is never repeated.",
+        go(P.CREATING_POD, when=(succeeded, f.may_have_a_pod)),
+        go(P.REMOVING_POD, do=do.record_launch_failure),
+        call=do.register,
+    ),
+    Phase(
+        P.CREATING_POD,
+        "Its pod is created.",
+        go(P.STARTING, when=f.once_had_a_pod, do=do.vouch_for_launch),
+        go(P.LOCATING, when=succeeded),
+        go(P.IN_DOUBT, when=f.outcome_is_unclear, do=do.record_launch_failure),
+        go(P.CONTENDED, when=f.quota_was_contended),
+        go(P.WAITING_FOR_QUOTA, when=f.quota_is_full, unless=f.another_waits_for_quota),
+        go(P.REMOVING_POD, when=f.quota_is_full),
+        go(P.REMOVING_POD, do=do.record_launch_failure),
+        call=do.create_pod,
+    ),
+    Phase(
+        P.WAITING_FOR_QUOTA,
+        "A ResourceQuota refused its pod. It alone keeps trying; Ready says PodsRefused.",
+        go(P.REMOVING_POD, when=f.is_unwanted),
+        at(f.start_timeout, go=P.REMOVING_POD),
+        at(f.quota_retry_time, go=P.CREATING_POD, when=f.may_have_a_pod),
+    ),
+    Phase(
+        P.CONTENDED,
+        "Its pod lost a race for a quota that has room, and is asked for again.",
+        after(f.contention_pause, go=P.CREATING_POD, when=f.may_have_a_pod),
+        after(f.contention_pause, go=P.REMOVING_POD),
+    ),
+    Phase(
+        P.IN_DOUBT,
+        "A request for its pod may still land, so it keeps its place below maxRunners.",
+        go(P.STARTING, when=f.once_had_a_pod),
+        after(f.pod_create_timeout, go=P.LOCATING),
+    ),
+    Phase(
+        P.LOCATING,
+        "Its pod is read directly before it is called lost. A lost pod is never built again.",
+        go(P.STARTING, when=f.pod_exists),
+        go(P.ENDED, when=succeeded, do=do.note_ending),
+        at(retry_time, go=P.LOCATING),
+        call=do.look_for_pod,
+    ),
+)
+
+_SERVICE: tuple[Phase[RunnerView], ...] = (
+    Phase(
+        P.STARTING,
+        "The pod exists; the runner is not up yet.",
+        *_AWAIT_START,
+        go(P.GATED, when=f.pod_is_gated),
+        go(P.UNSCHEDULABLE, when=f.pod_is_unschedulable),
+        at(f.stuck_pod_delay, go=P.STUCK, when=f.pod_is_blocked),
+        _LOOK_IF_UNWATCHED,
+    ),
+    Phase(
+        P.GATED,
+        "A scheduling gate holds the pod. It has no start timeout, so that it keeps its place in the queue.",
+        go(P.STARTING, unless=f.pod_is_gated),
+        _RETIRE_IF_UNWANTED,
+        waits_for="the gate to be lifted; Ready names it",
+    ),
+    Phase(
+        P.UNSCHEDULABLE,
+        "The pod has no node, which an autoscaler may yet provide.",
+        go(P.STARTING, unless=f.pod_is_unschedulable),
+        _RETIRE_IF_UNWANTED,
+        at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
+    ),
+    Phase(
+        P.STUCK,
+        "A container, a volume or the pod's network cannot start; Ready says PodsNotStarting.",
+        go(P.STARTING, unless=f.pod_is_blocked),
+        go(P.RETIRING, when=retry_requested),
+        _RETIRE_IF_UNWANTED,
+        at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
+    ),
+    Phase(
+        P.IDLE,
+        "The runner is up, and has no job.",
+        go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
+        _EXAMINE,
+        *_WATCH_POD,
+        _RETIRE_IF_UNWANTED,
+        at(f.trial_end, do=do.vouch_for_work),
+        at(f.max_idle_age, do=do.mark_aged),
+        _LOOK_IF_UNWATCHED,
+        waits_for="a job",
+    ),
+    Phase(
+        P.BUSY,
+        "The runner has a job, and is left alone whatever else changes.",
+        *_WATCH_POD,
+        go(P.FINISHING, when=f.job_completed),
+        go(P.IDLE, unless=f.has_a_job),
+        at(f.termination_overdue, go=P.ENDED, do=do.note_ending),
+        _LOOK_IF_UNWATCHED,
+        waits_for="its job to end",
+    ),
+    Phase(
+        P.FINISHING,
+        "Its job has completed, and the runner is about to exit.",
+        *_WATCH_POD,
+        after(f.exit_grace, go=P.RETIRING),
+    ),
+)
+
+_DEPARTURE: tuple[Phase[RunnerView], ...] = (
+    Phase(
+        P.RETIRING,
+        "It is deregistered while its pod lives: the only test for idleness that has no race.",
+        go(P.REMOVING_POD, when=succeeded),
+        *_WATCH_POD,
+        go(P.BUSY, when=f.took_a_job),
+        go(P.REMOVING_POD, when=f.job_completed),
+        at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_leaving, do=do.abandon),
+        at(retry_time, go=P.RETIRING),
+        call=do.deregister,
+    ),
+    Phase(
+        P.EXAMINING,
+        "Its pod failed and the status does not say why, so its log and Events are read.",
+        go(P.ENDED, do=do.note_ending),
+        call=do.read_log,
+    ),
+    Phase(
+        P.ENDED,
+        "The runner has exited, or its pod is lost.",
+        go(P.REMOVING_POD, unless=f.may_be_a_dud),
+        after(f.message_grace, go=P.READING_LOG),
+    ),
+    Phase(
+        P.READING_LOG,
+        "It exited 0 and no job is known, so its last words are kept.",
+        go(P.REMOVING_POD),
+        call=do.read_log,
+    ),
+    Phase(
+        P.REMOVING_POD,
+        "Its pod and Secret are deleted; without the right to, the garbage collector does it.",
+        at(retry_time, go=P.REMOVING_POD, unless=f.rights_are_gone),
+        go(P.DEREGISTERING, when=f.removal_is_over, unless=f.needs_no_deregistration),
+        go(P.RELEASING, when=f.removal_is_over),
+        call=do.remove_pod,
+    ),
+    Phase(
+        P.DEREGISTERING,
+        "Its registration is removed in the background; it holds no place meanwhile.",
+        go(P.RELEASING, when=f.needs_no_deregistration),
+        at(f.second_look, go=P.DEREGISTERING, when=succeeded),
+        at(credentials_given_up, go=P.RELEASING, when=f.set_is_leaving, do=do.report_orphan),
+        after(f.deregister_timeout, go=P.RELEASING, unless=succeeded, do=do.report_orphan),
+        at(retry_time, go=P.DEREGISTERING),
+        call=do.deregister,
+    ),
+    Phase(
+        P.RELEASING,
+        "Its object loses our finalizers, and is deleted.",
+        go(P.GONE, when=succeeded),
+        at(retry_time, go=P.RELEASING),
+        call=do.release,
+    ),
+    Phase(P.GONE, "Nothing of it is left.", final=True),
+)
+
+RUNNER_MACHINE = Machine[RunnerView](
+    RUNNER,
+    "Launches one runner, watches it work, and cleans up after it.",
+    *_LAUNCH,
+    *_SERVICE,
+    *_DEPARTURE,
+    awaiting=awaiting_answer,
+    deletion=(f.is_unwanted,),
+)

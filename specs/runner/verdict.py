@@ -1,0 +1,212 @@
+"""What a runner's end means for its set. Messages lag behind pods, so the verdict can outlive the runner."""
+
+from specs.capacity.counts import Tag
+from specs.fold.views import RunnerView
+from specs.listener.phases import SESSION, SessionPhase
+from specs.runner import actions as do
+from specs.runner import guards as f
+from specs.runner.phases import RUNNER, VERDICT
+from specs.runner.phases import VerdictPhase as P
+from specs.scale_set.queries import statistics
+from statemachine import Machine, Phase, after, at, go
+
+MESSAGE_LAG_S = 4.0
+LONGEST_POLL_S = 100.0
+# GitHub may call a runner busy for a moment after it has reported its job.
+SETTLING_S = 5.0
+SHORTEST_LIFE_S = 5.0
+
+
+def died_at_work(v: RunnerView) -> bool:
+    if not (f.has_ended(v) and f.job_is_known(v)) or f.exited_with_0(v):
+        return False
+    if v.runner.pod is None:
+        return False  # an earlier epoch may have removed it after the job
+    return not (f.job_completed(v) and f.was_removed_from_outside(v))
+
+
+def job_outlived_runner(v: RunnerView) -> bool:
+    """`run.sh` exits 0 when its runner is killed, so only GitHub can tell that from a finished job."""
+    return f.has_ended(v) and v.runner.called_busy_at >= v.runner.ended_at + SETTLING_S
+
+
+def job_was_cut_short(v: RunnerView) -> bool:
+    """A runner that is told to stop gives its job up, and may then exit 0."""
+    runner = v.runner
+    if not f.has_ended(v) or not runner.result or runner.result.lower().startswith("succeeded"):
+        return False
+    stopped_at = min(runner.pod_deleted_at or runner.ended_at, runner.ended_at)
+    was_stopped = (
+        runner.pod is not None and f.was_removed_from_outside(v) and stopped_at <= runner.completed_at
+    )
+    return job_outlived_runner(v) or was_stopped
+
+
+def job_may_have_ended(v: RunnerView) -> bool:
+    return f.job_is_known(v) and (f.job_completed(v) or f.exited_with_0(v))
+
+
+def is_deregistered(v: RunnerView) -> bool:
+    return v.runner.unregistered
+
+
+def was_disrupted(v: RunnerView) -> bool:
+    return (f.has_ended(v) or f.is_cleaned_up(v)) and v.runner.pod is not None and f.disruption(v) is not None
+
+
+def was_never_up(v: RunnerView) -> bool:
+    return not v.runner.up_at
+
+
+def job_is_over(v: RunnerView) -> bool:
+    return f.job_is_known(v) and (f.has_ended(v) or f.is_cleaned_up(v))
+
+
+def counts_against_the_set(v: RunnerView) -> bool:
+    blameless = f.was_removed_from_outside(v) or v.runner.dismissed != ""
+    return f.has_ended(v) and f.is_of_current_revision(v) and not blameless
+
+
+def was_still_registered(v: RunnerView) -> bool:
+    return v.runner.outlived_by_registration
+
+
+def no_job_can_have_been_missed(v: RunnerView) -> bool:
+    listening = v.state.phase(SESSION) == SessionPhase.LISTENING
+    return listening and f.was_planned(v) and counts_against_the_set(v) and not v.runner.held_busy
+
+
+def no_job_is_assigned(v: RunnerView) -> bool:
+    counted = statistics(v.state)
+    return counted is not None and counted.assigned <= v.tally.count(Tag.BUSY)
+
+
+def probe_worked_unheard(v: RunnerView) -> bool:
+    """A parked set has no session to name its probe's job, but only a job ends a registration by itself."""
+    runner = v.runner
+    return v.context.parked and runner.trial_s > 0 and runner.unregistered and not was_still_registered(v)
+
+
+def completion_may_predate_epoch(v: RunnerView) -> bool:
+    return not v.runner.job_heard and (v.runner.unregistered or not v.runner.called_busy_at)
+
+
+def message_lag(v: RunnerView) -> float:
+    return MESSAGE_LAG_S
+
+
+def longest_poll(v: RunnerView) -> float:
+    return LONGEST_POLL_S
+
+
+def lost_job_time(v: RunnerView) -> float:
+    return v.runner.ended_at + 2 * v.deadlines.report_timeout
+
+
+def shortest_life(v: RunnerView) -> float:
+    return v.runner.first_seen + SHORTEST_LIFE_S
+
+
+def half_report_timeout(v: RunnerView) -> float:
+    return v.deadlines.report_timeout / 2
+
+
+def report_timeout(v: RunnerView) -> float | None:
+    """Counted from the clean-up, since GitHub keeps a dead runner's job running for some minutes."""
+    lifecycle = v.state.track(RUNNER, v.subject)
+    return lifecycle.since + v.deadlines.report_timeout if lifecycle and f.is_cleaned_up(v) else None
+
+
+VERDICT_MACHINE = Machine[RunnerView](
+    VERDICT,
+    "Tells a finished job from a lost one, and both from a runner that never worked.",
+    Phase(
+        P.OPEN,
+        "The runner has not ended.",
+        go(P.JOB_LOST, when=died_at_work, do=do.report_lost_job),
+        go(P.JOB_LOST, when=job_was_cut_short, do=do.report_lost_job),
+        go(P.SETTLED, when=(job_is_over, f.job_completed)),
+        go(P.UNREPORTED, when=job_is_over),
+        go(P.SETTLED, when=(f.refused_as_too_old, f.is_of_current_revision), do=do.record_refusal),
+        go(P.TURNED_AWAY, when=(was_disrupted, was_never_up), do=do.report_disruption),
+        go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
+        go(P.SUSPECT, when=f.may_be_a_dud),
+        go(P.CRASHED, when=counts_against_the_set, do=do.record_crash),
+        go(P.CRASHED, when=f.has_ended, do=do.record_early_removal),
+        go(P.SETTLED, when=f.is_cleaned_up),
+        waits_for="the runner to end",
+    ),
+    Phase(
+        P.UNREPORTED,
+        "Its job is over, but GitHub may still count it, so it offsets demand.",
+        go(P.JOB_LOST, when=job_was_cut_short, do=do.report_lost_job),
+        go(P.SETTLED, when=f.job_completed),
+        at(
+            lost_job_time,
+            go=P.JOB_LOST,
+            when=job_outlived_runner,
+            unless=is_deregistered,
+            do=do.report_lost_job,
+        ),
+        after(message_lag, go=P.SETTLED, when=completion_may_predate_epoch),
+        at(report_timeout, go=P.SETTLED),
+    ),
+    Phase(
+        P.SUSPECT,
+        "It exited 0 with no job known. It keeps its place until a message shows whether it worked.",
+        go(P.UNREPORTED, when=f.job_is_known, do=do.vouch_for_work),
+        go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
+        go(P.SETTLED, unless=counts_against_the_set),
+        go(P.SETTLED, when=probe_worked_unheard, do=do.vouch_for_work),
+        # An eviction can look like this too. If new runners cannot work, its successor will show that.
+        after(message_lag, go=P.SETTLED, when=(was_still_registered, f.had_proven_itself)),
+        after(message_lag, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
+        go(P.SETTLED, when=f.is_cleaned_up, unless=(f.was_planned, was_still_registered)),
+        after(
+            half_report_timeout,
+            go=P.SETTLED,
+            when=(no_job_can_have_been_missed, no_job_is_assigned),
+            do=do.record_crash,
+        ),
+        after(half_report_timeout, go=P.UNEXPLAINED),
+    ),
+    Phase(
+        P.UNEXPLAINED,
+        "Its place is free again, but a hung poll may still hold back the message about its job.",
+        go(P.UNREPORTED, when=(f.job_is_known, job_outlived_runner), do=do.vouch_for_work),
+        go(P.SETTLED, when=f.job_is_known, do=do.vouch_for_work),
+        after(longest_poll, go=P.SETTLED, when=no_job_can_have_been_missed, do=do.record_crash),
+        after(longest_poll, go=P.SETTLED),
+    ),
+    Phase(
+        P.CRASHED,
+        "It died with no job known, though a late message may yet name one.",
+        go(P.JOB_LOST, when=f.job_is_known, do=(do.report_lost_job, do.vouch_for_work)),
+        at(report_timeout, go=P.SETTLED),
+    ),
+    Phase(
+        P.TURNED_AWAY,
+        "Its node stopped it before it was up. A short pause keeps such a node from using up registrations.",
+        at(shortest_life, go=P.DISRUPTED),
+    ),
+    Phase(
+        P.DISRUPTED,
+        "The cluster stopped it, which counts against nobody. A late message may yet name a job.",
+        go(P.UNREPORTED, when=job_may_have_ended),
+        go(P.JOB_LOST, when=(f.job_is_known, f.has_ended), do=do.report_lost_job),
+        at(report_timeout, go=P.SETTLED),
+    ),
+    Phase(
+        P.JOB_LOST,
+        "It died during a job, which offsets demand until GitHub fails it.",
+        go(P.SETTLED, when=f.job_completed),
+        at(report_timeout, go=P.SETTLED),
+    ),
+    Phase(
+        P.SETTLED,
+        "Nothing more is to be learnt.",
+        go(P.FORGOTTEN, when=f.is_cleaned_up, do=do.forget),
+        waits_for="the clean-up",
+    ),
+    Phase(P.FORGOTTEN, "The runner is dropped from the state.", final=True),
+)

@@ -1,0 +1,11 @@
+"""The names of this folder's machines and of their phases. Logs and metrics hold them."""
+
+from enum import StrEnum
+
+RUNNER_SET = "EphemeralRunnerSet"
+ANCHOR = "EphemeralRunnerSet.anchor"
+
+
+class AnchorPhase(StrEnum):
+    UNCHECKED = "Unchecked"
+    KEEPING = "Keeping"

@@ -1,0 +1,1 @@
+"""An AutoscalingRunnerSet: its spec, its registration at GitHub, its children and its deletion."""

@@ -1,0 +1,106 @@
+"""The runner set and the listener that a set's accepted spec calls for, and how far the real ones are off."""
+
+from typing import NamedTuple
+
+from events.notes import Blueprint
+from events.objects import ListenerObject, ListenerSpec, Meta, RunnerSetObject, RunnerSpec
+from specs.fold.state import State
+from specs.kube import metadata, names
+from specs.listener.queries import live_listeners
+from specs.runner_set.queries import current_runner_set, is_outdated
+from specs.scale_set.options import annotation, bounds
+from specs.scale_set.phases import REGISTRATION, RegistrationPhase
+from specs.scale_set.queries import is_active, url_is_changing, usable_id
+
+_AT_REST = (RegistrationPhase.REGISTERED, RegistrationPhase.CONFIRMING, RegistrationPhase.LABELLING)
+
+
+class WantedRunnerSet(NamedTuple):
+    spec: RunnerSpec
+    runner_meta: Meta
+    meta: Meta
+
+
+class WantedListener(NamedTuple):
+    name: str
+    spec: ListenerSpec
+    meta: Meta
+
+
+class Plan(NamedTuple):
+    """None for a child means that the set cannot say yet what it should be."""
+
+    runner_set: WantedRunnerSet | None = None
+    listener: WantedListener | None = None
+    needs_revision: bool = False
+    runner_set_in_step: bool = False
+    parked: bool = False
+    may_listen: bool = False  # all that a listener depends on is settled
+
+
+def plan_of(state: State) -> Plan:
+    scale_set_id, current = usable_id(state), current_runner_set(state)
+    outdated = is_outdated(state)
+    if not state.accepted or not is_active(state) or not scale_set_id:
+        return Plan(parked=outdated and not url_is_changing(state))
+    blueprint = state.accepted
+    runner_set = _runner_set(state, blueprint, scale_set_id, current)
+    if not current:
+        return Plan(runner_set)
+    retried = state.runner_sets[current.name].vindicated_revision == current.revision
+    meta_drift = current.runner_meta != runner_set.runner_meta
+    needs_revision = current.spec != runner_set.spec or (outdated and (meta_drift or retried))
+    in_step = not (needs_revision or meta_drift or any(metadata.changes(current.meta, runner_set.meta)))
+    parked = outdated and not needs_revision
+    may_listen = in_step and not parked and state.phase(REGISTRATION) in _AT_REST
+    listener = _listener(state, blueprint, scale_set_id, current)
+    return Plan(runner_set, listener, needs_revision, in_step, parked, may_listen)
+
+
+def needs_replacing(listener: ListenerObject, wanted: WantedListener) -> bool:
+    has, spec = listener.spec, wanted.spec
+    identity = (has.scale_set_id, has.access.url, has.access.secret)
+    return identity != (spec.scale_set_id, spec.access.url, spec.access.secret)
+
+
+def has_drifted(listener: ListenerObject, wanted: WantedListener) -> bool:
+    return listener.spec != wanted.spec or any(metadata.changes(listener.meta, wanted.meta))
+
+
+def _runner_set(
+    state: State, blueprint: Blueprint, scale_set_id: int, current: RunnerSetObject | None
+) -> WantedRunnerSet:
+    spec = blueprint.spec
+    recorded = {key: annotation(state, key) for key in (names.GROUP_NAME, names.SCALE_SET_NAME)}
+    meta = _meta(state, blueprint, spec.runner_set_meta, "runner-set", recorded)
+    return WantedRunnerSet(
+        RunnerSpec(spec.access, scale_set_id, spec.template, spec.secret_meta),
+        spec.runner_meta,
+        current.meta if current and not blueprint.generation else meta,
+    )
+
+
+def _listener(
+    state: State, blueprint: Blueprint, scale_set_id: int, current: RunnerSetObject
+) -> WantedListener:
+    spec = blueprint.spec
+    wanted = ListenerSpec(spec.access, scale_set_id, current.name, *bounds(state), spec.listener_extras)
+    # A spec read back from the children knows neither the listener's name nor its metadata.
+    if not blueprint.generation and (existing := live_listeners(state)):
+        return WantedListener(existing[0].name, wanted, existing[0].meta)
+    name = names.listener_name(state.namespace, state.name, spec.group, spec.access.url)
+    return WantedListener(
+        name, wanted, _meta(state, blueprint, spec.listener_meta, "runner-scale-set-listener", {})
+    )
+
+
+def _meta(
+    state: State, blueprint: Blueprint, given: Meta, component: str, annotations: dict[str, str]
+) -> Meta:
+    inherited = {key: value for key, value in blueprint.meta.labels.items() if key not in metadata.URL_LABELS}
+    labels = {
+        **metadata.inheritable(state, {**given.labels, **inherited}),
+        **metadata.own_labels(state, component),
+        **metadata.url_labels(blueprint.spec.access.url),
+    }
+    return metadata.managed(labels, {**given.annotations, **annotations})

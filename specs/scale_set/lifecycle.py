@@ -1,0 +1,235 @@
+"""The life of an AutoscalingRunnerSet, from its finalizer to the last step of its teardown."""
+
+from events import commands as c
+from events.notes import PlanListener, PlanRunnerSet
+from events.objects import Kind, Ref
+from specs.capacity.counts import Tag
+from specs.fold.calls import (
+    Effects,
+    awaiting_answer,
+    credentials_given_up,
+    release_of,
+    retry_time,
+    set_is_claimed,
+    set_is_deleted,
+    succeeded,
+)
+from specs.fold.views import View, present
+from specs.kube import names
+from specs.listener.phases import LISTENER, SESSION, SessionPhase
+from specs.listener.queries import live_listeners
+from specs.runner_set.queries import lost_its_set
+from specs.scale_set.desired import has_drifted
+from specs.scale_set.options import annotation, settings_of
+from specs.scale_set.phases import ADMISSION, REGISTRATION, SET, AdmissionPhase, ChildPhase, RegistrationPhase
+from specs.scale_set.phases import SetPhase as P
+from specs.scale_set.queries import scale_set_id
+from specs.scale_set.registration import (
+    credentials_are_known,
+    delete_scale_set,
+    drop_record,
+    id_is_recorded,
+    report_orphan,
+)
+from statemachine import Machine, Phase, at, go, stay
+
+
+def version_calls_for_deletion(v: View) -> bool:
+    unsupported = v.state.phase(ADMISSION) == AdmissionPhase.UNSUPPORTED
+    return unsupported and settings_of(v.state).delete_on_version_mismatch
+
+
+def is_parked(v: View) -> bool:
+    return v.plan.parked
+
+
+def runner_set_is_missing(v: View) -> bool:
+    planned = any(record.object is None for record in v.state.runner_sets.values())
+    if not v.plan.runner_set or v.picture.current or planned:
+        return False
+    # The set's own name is worth waiting for, but not while jobs wait behind another's long one.
+    return v.state.name not in v.state.runner_sets or (v.load.waiting > 0 and v.tally.count(Tag.WORKING) > 0)
+
+
+def listener_is_missing(v: View) -> bool:
+    confirmed = v.state.registration.confirmed_id == scale_set_id(v.state)
+    return v.plan.may_listen and confirmed and not v.state.listeners
+
+
+def parked_listener_is_renamed(v: View) -> bool:
+    wanted = v.plan.listener
+    return wanted is not None and wanted.name not in v.state.listeners and bool(live_listeners(v.state))
+
+
+def is_settled(v: View) -> bool:
+    state, wanted = v.state, v.plan.listener
+    if state.phase(ADMISSION) != AdmissionPhase.ACCEPTED or not wanted or not v.plan.may_listen:
+        return False
+    listener = state.listeners[wanted.name].object if list(state.listeners) == [wanted.name] else None
+    at_rest = state.phase(LISTENER, wanted.name) == ChildPhase.ACTIVE
+    return listener is not None and at_rest and not listener.stopped and not has_drifted(listener, wanted)
+
+
+def has_listeners(v: View) -> bool:
+    return bool(v.state.listeners)
+
+
+def has_runner_sets(v: View) -> bool:
+    known = [record.object for record in v.state.runner_sets.values()]
+    return any(each is None or each.owner_uid == v.set.uid or lost_its_set(each) for each in known)
+
+
+def all_is_quiet(v: View) -> bool:
+    """No session is open, and no call is out whose answer would have to be recorded."""
+    at_rest = (RegistrationPhase.REGISTERED, RegistrationPhase.UNREGISTERED, "")
+    return v.state.phase(SESSION) == SessionPhase.CLOSED and v.state.phase(REGISTRATION) in at_rest
+
+
+def add_finalizer(v: View) -> Effects:
+    yield c.AddFinalizer(v.set.ref, names.SET_FINALIZER)
+
+
+def delete_set(v: View) -> Effects:
+    yield c.Delete(v.set.ref)
+
+
+def plan_runner_set(v: View) -> Effects:
+    state = v.state
+    other_name = names.generated_name(f"{state.name}-", f"{state.epoch}/{state.names_made}")
+    yield PlanRunnerSet(other_name if state.name in state.runner_sets else state.name)
+
+
+def plan_listener(v: View) -> Effects:
+    yield PlanListener(present(v.plan.listener).name)
+
+
+def look_for_children(v: View) -> Effects:
+    state, spec = v.state, (v.state.accepted or v.set).spec
+    listener = names.listener_name(state.namespace, state.name, spec.group, spec.access.url)
+    yield c.Look(
+        (
+            Ref(Kind.LISTENER.value, settings_of(state).namespace, listener),
+            Ref(Kind.RUNNER_SET.value, state.namespace, state.name),
+        )
+    )
+
+
+def release_chart_objects(v: View) -> Effects:
+    named = ((kind, annotation(v.state, key).strip()) for kind, key in names.CHART_OBJECTS)
+    refs = tuple(Ref(kind, v.state.namespace, name) for kind, name in named if name)
+    yield c.ReleaseChartObjects(refs, names.CHART_FINALIZER, v.set.ref)
+
+
+def release(v: View) -> Effects:
+    yield release_of(v.set, (names.SET_FINALIZER,))
+
+
+_ALWAYS = (
+    go(P.REMOVING_LISTENERS, when=(set_is_deleted, set_is_claimed)),
+    go(P.RELEASED, when=set_is_deleted),
+    go(P.DISCARDING, when=(version_calls_for_deletion, set_is_claimed)),
+    go(P.CLAIMING, unless=set_is_claimed),
+)
+
+SET_MACHINE = Machine[View](
+    SET,
+    "Claims a scale set, plans its children, and takes it down in an order that loses no job.",
+    Phase(
+        P.PENDING,
+        "It is being set up or changed.",
+        *_ALWAYS,
+        go(P.OUTDATED, when=is_parked),
+        stay(when=runner_set_is_missing, do=plan_runner_set),
+        stay(when=listener_is_missing, do=plan_listener),
+        go(P.RUNNING, when=is_settled),
+        waits_for="its spec, registration, runner set and listener; Ready says which",
+    ),
+    Phase(
+        P.CLAIMING,
+        "It gets our finalizer before anything is created for it.",
+        go(P.PENDING, when=succeeded),
+        go(P.PENDING, when=set_is_deleted),
+        at(retry_time, go=P.CLAIMING),
+        call=add_finalizer,
+    ),
+    Phase(
+        P.RUNNING,
+        "All of its current generation is in place.",
+        *_ALWAYS,
+        go(P.OUTDATED, when=is_parked),
+        go(P.PENDING, unless=is_settled),
+        waits_for="an edit or a deletion",
+    ),
+    Phase(
+        P.OUTDATED,
+        "GitHub refused its runners as too old, so it is parked.",
+        *_ALWAYS,
+        go(P.PENDING, unless=is_parked),
+        stay(when=parked_listener_is_renamed, do=plan_listener),
+        waits_for="a new runner spec, or a probe that stays up; Ready says RunnerOutdated",
+    ),
+    Phase(
+        P.DISCARDING,
+        "Its chart version is not served, and the controller is set to delete such sets.",
+        go(P.PENDING, when=succeeded),
+        go(P.PENDING, unless=version_calls_for_deletion),
+        at(retry_time, go=P.DISCARDING),
+        call=delete_set,
+    ),
+    Phase(
+        P.REMOVING_LISTENERS,
+        "Its listeners go first, so that no more jobs come.",
+        go(P.REMOVING_RUNNERS, unless=has_listeners),
+        waits_for="its listeners to go; Ready says Deleting",
+    ),
+    Phase(
+        P.REMOVING_RUNNERS,
+        "Its runner sets drain.",
+        go(P.VERIFYING, when=all_is_quiet, unless=has_runner_sets),
+        waits_for="its running jobs; Ready says Deleting",
+    ),
+    Phase(
+        P.VERIFYING,
+        "Its children are read directly, in case a watch lags.",
+        go(P.REMOVING_LISTENERS, when=has_listeners),
+        go(P.REMOVING_RUNNERS, when=has_runner_sets),
+        go(P.RELEASING_CHART, when=succeeded, unless=id_is_recorded),
+        go(P.UNREGISTERING, when=(succeeded, credentials_are_known)),
+        go(P.FORGETTING, when=succeeded, do=report_orphan),
+        at(retry_time, go=P.VERIFYING),
+        call=look_for_children,
+    ),
+    Phase(
+        P.UNREGISTERING,
+        "The scale set is deleted at GitHub.",
+        go(P.FORGETTING, when=succeeded),
+        go(P.RELEASING_CHART, unless=id_is_recorded),
+        at(credentials_given_up, go=P.FORGETTING, do=report_orphan),
+        at(retry_time, go=P.UNREGISTERING, when=credentials_are_known),
+        call=delete_scale_set,
+    ),
+    Phase(
+        P.FORGETTING,
+        "The id is taken off the set.",
+        go(P.RELEASING_CHART, when=succeeded),
+        at(retry_time, go=P.FORGETTING),
+        call=drop_record,
+    ),
+    Phase(
+        P.RELEASING_CHART,
+        "The chart's Secret, accounts and roles lose their finalizer.",
+        go(P.RELEASING, when=succeeded),
+        at(retry_time, go=P.RELEASING_CHART),
+        call=release_chart_objects,
+    ),
+    Phase(
+        P.RELEASING,
+        "Our own finalizer is taken off.",
+        go(P.RELEASED, when=succeeded),
+        at(retry_time, go=P.RELEASING),
+        call=release,
+    ),
+    Phase(P.RELEASED, "It is being deleted, and nothing of ours holds it.", final=True),
+    awaiting=awaiting_answer,
+    deletion=(set_is_deleted,),
+)

@@ -1,0 +1,69 @@
+"""The settings, annotations and bounds that are in force for a set."""
+
+from functools import lru_cache
+
+import msgspec
+
+from events.settings import DEFAULT_SETTINGS, MAY_BE_ZERO, Deadlines, Settings, parse_duration
+from specs.fold.state import State
+from specs.kube import names
+from specs.scale_set.windows import parse_schedule
+
+_SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_DEADLINE_OF = {names.OURS + field.replace("_", "-"): field for field in Deadlines.__struct_fields__}
+
+
+def settings_of(state: State) -> Settings:
+    return state.settings or DEFAULT_SETTINGS
+
+
+def annotation(state: State, key: str) -> str:
+    return state.set.meta.annotations.get(key, "") if state.set else ""
+
+
+def deadlines_of(state: State) -> tuple[Deadlines, str]:
+    """The deadlines in force, and what is wrong with any annotation that sets one."""
+    annotations = state.set.meta.annotations if state.set else {}
+    overrides = tuple((key, value) for key, value in annotations.items() if key in _DEADLINE_OF)
+    defaults = settings_of(state).deadlines
+    return _overridden(defaults, overrides) if overrides else (defaults, "")
+
+
+@lru_cache(maxsize=1024)
+def _overridden(defaults: Deadlines, overrides: tuple[tuple[str, str], ...]) -> tuple[Deadlines, str]:
+    values, problems = {}, []
+    for key, text in sorted(overrides):
+        field = _DEADLINE_OF[key]
+        try:
+            values[field] = parse_duration(text, may_be_zero=field in MAY_BE_ZERO)
+        except ValueError as error:
+            problems.append(f"annotation {key}: {error}")
+    return msgspec.structs.replace(defaults, **values), "; ".join(problems)
+
+
+def bounds(state: State) -> tuple[int, int]:
+    """Those in force: the schedule's where it gives one, else the spec's."""
+    if not state.accepted:
+        return 0, 0
+    spec, schedule = state.accepted.spec, state.schedule
+    maximum = next(each for each in (schedule.maximum, spec.max_runners, names.UNBOUNDED) if each is not None)
+    return min(spec.min_runners if schedule.minimum is None else schedule.minimum, maximum), maximum
+
+
+def switch(state: State, key: str) -> bool | None:
+    """None for an annotation that is absent, or says neither yes nor no."""
+    return _SWITCH_WORDS.get(annotation(state, key).strip().lower())
+
+
+def is_paused(state: State) -> bool:
+    return switch(state, names.PAUSED) is True
+
+
+def annotation_problems(state: State) -> str:
+    problems = [deadlines_of(state)[1]]
+    if fault := parse_schedule(annotation(state, names.SCHEDULE))[1]:
+        problems.append(f"annotation {names.SCHEDULE}: {fault}")
+    for key in (names.PAUSED, names.READY_WHEN_PAUSED, names.DRAIN_PROTECTION):
+        if annotation(state, key).strip() and switch(state, key) is None:
+            problems.append(f"annotation {key}: {annotation(state, key)[:40]!r} is neither true nor false")
+    return "; ".join(filter(None, problems))

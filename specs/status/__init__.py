@@ -1,0 +1,1 @@
+"""What each object shows, and the Ready condition."""

@@ -1,0 +1,14 @@
+"""The names of this folder's machines and of their phases. Logs and metrics hold them."""
+
+from enum import StrEnum
+
+SET_STATUS = "AutoscalingRunnerSet.status"
+LISTENER_STATUS = "AutoscalingListener.status"
+REPLICAS = "EphemeralRunnerSet.replicas"
+RUNNER_SET_STATUS = "EphemeralRunnerSet.status"
+RUNNER_STATUS = "EphemeralRunner.status"
+
+
+class PublishPhase(StrEnum):
+    UNWRITTEN = "Unwritten"
+    PUBLISHING = "Publishing"

@@ -1,0 +1,203 @@
+"""Writes statuses: only when they differ, and with quick changes merged into one write."""
+
+from typing import Any, TypeVar
+
+from events.commands import RecordEvent, WriteReplicas, WriteStatus
+from events.objects import AnyObject
+from events.results import Written
+from specs.fold.calls import Effects, awaiting_answer, retry_time
+from specs.fold.views import ChildView, ListenerView, RunnerSetView, RunnerView, View, present
+from specs.listener.phases import SESSION, SessionPhase
+from specs.listener.queries import session_id_is_known
+from specs.scale_set.phases import SET, SetPhase
+from specs.status import fields
+from specs.status.phases import LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS, SET_STATUS
+from specs.status.phases import PublishPhase as P
+from specs.status.reasons import Reason
+from statemachine import Action, Deadline, Guard, Machine, Phase, at
+
+V = TypeVar("V", bound=View)
+
+COUNTER_PAUSE_S = 1.0
+PENDING_PAUSE_S = 3.0
+NEW_EPOCH_PAUSE_S = 3.0
+
+
+def publisher(
+    name: str, doc: str, is_stale: Guard[V], write_time: Deadline[V], write: Action[V]
+) -> Machine[V]:
+    move = at(write_time, go=P.PUBLISHING, when=is_stale)
+    return Machine(
+        name,
+        doc,
+        Phase(P.UNWRITTEN, "Nothing has been written in this epoch.", move),
+        Phase(P.PUBLISHING, "A write is out or answered, and another follows each change.", move, call=write),
+        awaiting=awaiting_answer,
+    )
+
+
+def _our_write_is_newest(v: View, seen: AnyObject) -> bool:
+    return isinstance(v.track.result, Written) and seen.version <= v.track.result.version
+
+
+def _shown(v: View, seen: Any) -> dict[str, Any]:
+    """The status that the object has now, as far as we know."""
+    request = v.track.request
+    status: dict[str, Any] = seen.status
+    return request.status if isinstance(request, WriteStatus) and _our_write_is_newest(v, seen) else status
+
+
+def _is_there(v: ChildView) -> bool:
+    return v.record.object is not None and not v.record.vanished
+
+
+def counter_pause(v: View) -> float:
+    return retry_time(v) or max(v.track.answered_at, v.since) + COUNTER_PAUSE_S
+
+
+def at_once(v: View) -> float:
+    return retry_time(v) or 0.0
+
+
+def runner_status_is_stale(v: RunnerView) -> bool:
+    seen = v.runner.object
+    wanted = fields.of_runner(v.state, v.runner) if seen and not v.runner.object_gone else None
+    return wanted is not None and wanted != _shown(v, seen)
+
+
+def runner_has_settled(v: RunnerView) -> float:
+    """Most pods come up and get a job within moments, and one write then shows both."""
+    runner = v.runner
+    if runner.job or runner.ending:
+        return at_once(v)
+    return retry_time(v) or (
+        runner.up_at + COUNTER_PAUSE_S if runner.up_at else runner.first_seen + PENDING_PAUSE_S
+    )
+
+
+def write_runner_status(v: RunnerView) -> Effects:
+    yield WriteStatus(v.ref, present(fields.of_runner(v.state, v.runner)))
+
+
+def listener_status_is_stale(v: ListenerView) -> bool:
+    """A recorded id is kept until a listener process has reported, since it may have to resume from it."""
+    if not _is_there(v) or v.object.deleting or not session_id_is_known(v.state):
+        return False
+    return fields.of_listener(v.state, v.object) != _shown(v, v.object)
+
+
+def write_listener_status(v: ListenerView) -> Effects:
+    yield WriteStatus(v.object.ref, fields.of_listener(v.state, v.object))
+
+
+def replicas_are_stale(v: RunnerSetView) -> bool:
+    if v.record.object is not v.picture.current or not _is_there(v) or not v.state.accepted:
+        return False
+    request = v.track.request
+    if isinstance(request, WriteReplicas) and _our_write_is_newest(v, v.object):
+        return request.replicas != v.load.target
+    return (v.object.replicas, v.object.patch_id) != (v.load.target, 0)
+
+
+def write_replicas(v: RunnerSetView) -> Effects:
+    yield WriteReplicas(v.object.ref, v.load.target)
+
+
+def runner_set_status_is_stale(v: RunnerSetView) -> bool:
+    return _is_there(v) and _runner_set_status(v) != _shown(v, v.object)
+
+
+def runner_set_has_settled(v: RunnerSetView) -> float:
+    """Outdated is written at once, since the status is what keeps it across a loss of the log."""
+    parked = _runner_set_status(v)["phase"] == "Outdated" != _shown(v, v.object).get("phase")
+    return at_once(v) if parked else counter_pause(v)
+
+
+def write_runner_set_status(v: RunnerSetView) -> Effects:
+    yield WriteStatus(v.object.ref, _runner_set_status(v))
+
+
+def set_status_is_stale(v: View) -> bool:
+    if (
+        v.state.phase(SET) in (SetPhase.RELEASING, SetPhase.RELEASED)
+        and not v.state.tracks[SET][v.subject].failure
+    ):
+        return False
+    return _set_status(v) != _shown(v, v.set)
+
+
+def set_has_settled(v: View) -> float:
+    shown, wanted = _shown(v, v.set), _set_status(v)
+    # A new epoch has not heard from the session yet, which is no reason to take back Ready.
+    if (
+        v.phase == P.UNWRITTEN
+        and shown
+        and v.state.phase(SESSION) == SessionPhase.OPENING
+        and not v.state.session
+    ):
+        return max(v.since, v.state.accepted_at) + NEW_EPOCH_PAUSE_S
+    news = _headline(shown) != _headline(wanted)
+    return at_once(v) if news else counter_pause(v)
+
+
+def write_set_status(v: View) -> Effects:
+    wanted = _set_status(v)
+    ready = fields.ready_condition(wanted)
+    changed = ready["reason"] != fields.ready_condition(_shown(v, v.set)).get("reason")
+    yield WriteStatus(v.set.ref, wanted, news=changed and bool(v.state.runners))
+    if changed and ready["reason"] != Reason.RECONCILING:
+        calm = ready["reason"] in (Reason.SERVING, Reason.DELETING, Reason.PAUSED)
+        yield RecordEvent(v.set.ref, ready["reason"], ready["message"], warning=not calm)
+
+
+def _headline(status: dict[str, Any]) -> tuple[object, ...]:
+    return (
+        status.get("phase"),
+        status.get("observedGeneration"),
+        fields.ready_condition(status).get("reason"),
+    )
+
+
+def _runner_set_status(v: RunnerSetView) -> dict[str, Any]:
+    return fields.of_runner_set(v.picture, v.object, _shown(v, v.object))
+
+
+def _set_status(v: View) -> dict[str, Any]:
+    return fields.of_set(v.picture, _shown(v, v.set))
+
+
+RUNNER_STATUS_MACHINE = publisher(
+    RUNNER_STATUS,
+    "Shows a runner's phase, registration and job.",
+    runner_status_is_stale,
+    runner_has_settled,
+    write_runner_status,
+)
+LISTENER_STATUS_MACHINE = publisher(
+    LISTENER_STATUS,
+    "Keeps the session's id, so that a restart can resume it.",
+    listener_status_is_stale,
+    at_once,
+    write_listener_status,
+)
+REPLICAS_MACHINE = publisher(
+    REPLICAS,
+    "Shows the target as the runner set's replicas.",
+    replicas_are_stale,
+    counter_pause,
+    write_replicas,
+)
+RUNNER_SET_STATUS_MACHINE = publisher(
+    RUNNER_SET_STATUS,
+    "Shows a runner set's counts, phase and applied revision.",
+    runner_set_status_is_stale,
+    runner_set_has_settled,
+    write_runner_set_status,
+)
+SET_STATUS_MACHINE = publisher(
+    SET_STATUS,
+    "Shows a scale set's phase, counts and Ready condition.",
+    set_status_is_stale,
+    set_has_settled,
+    write_set_status,
+)

@@ -1,0 +1,26 @@
+"""The client of GitHub's runner scale set service. It never waits to retry: its callers own that."""
+
+from workers.github.client import ActionsClient
+from workers.github.connections import Connections
+from workers.github.holds import Holds, MemoryHolds
+from workers.github.line import PollInterrupted
+from workers.github.model import Group, JitConfig, JobEntry, Message, Runner, ScaleSet, Session, Statistics
+from workers.github.queue import EmptyPoll, MessageQueue
+
+__all__ = [
+    "ActionsClient",
+    "Connections",
+    "EmptyPoll",
+    "Group",
+    "Holds",
+    "JitConfig",
+    "JobEntry",
+    "MemoryHolds",
+    "Message",
+    "MessageQueue",
+    "PollInterrupted",
+    "Runner",
+    "ScaleSet",
+    "Session",
+    "Statistics",
+]

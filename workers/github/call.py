@@ -1,0 +1,134 @@
+"""One operation against GitHub: all of its requests share a deadline."""
+
+import time
+from collections.abc import Mapping
+from contextlib import closing
+
+import httpcore
+import httpx
+import msgspec
+
+from events.failures import CallFailed, Cause
+from events.scrub import scrub
+from workers.github.line import Line
+from workers.github.proxies import ProxyAddress
+from workers.github.reply import Reply
+from workers.github.route import Route
+
+_BODY_LIMIT = 4 * 1024 * 1024
+_REDIRECTS = 5
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept-Encoding": "identity",  # so that the limit on a body's size is also one on memory
+    "User-Agent": "arcfold",
+}
+
+
+class Call:
+    """`what` completes "cannot ..." in messages, where everything in `secrets` is masked."""
+
+    def __init__(self, what: str, line: Line, timeout_s: float) -> None:
+        self.what = what
+        self.secrets: set[str] = set()
+        self._line = line
+        self._deadline = time.monotonic() + timeout_s
+
+    @property
+    def time_left_s(self) -> float:
+        return max(self._deadline - time.monotonic(), 0.0)
+
+    def step(self, what: str, share: float = 1.0) -> "Call":
+        """A part of this call, which may take `share` of the time that is left."""
+        step = Call(what, self._line, self.time_left_s * share)
+        step.secrets = self.secrets
+        return step
+
+    def failure(self, cause: Cause, reason: str, status: int = 0, retry_after_s: float = 0.0) -> CallFailed:
+        message = scrub(f"cannot {self.what}: {reason}", secrets=self.secrets)
+        return CallFailed(cause, message, status, retry_after_s)
+
+    def send(
+        self,
+        route: Route,
+        method: str,
+        url: str,
+        token: str,
+        body: object = None,
+        *,
+        scheme: str = "Bearer",
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """Returns the answer whatever its status, and raises `CallFailed` if there is none."""
+        self.secrets.add(token)
+        all_headers = {**_HEADERS, **(headers or {}), "Authorization": f"{scheme} {token}"}
+        content = None if body is None else msgspec.json.encode(body)
+        target = self._parse(url)
+        for _ in range(_REDIRECTS + 1):
+            reply = self._exchange(route, httpx.Request(method, target, headers=all_headers, content=content))
+            if reply.status not in (301, 302, 307, 308) or "Location" not in reply.headers:
+                return reply
+            following = self._parse(reply.headers["Location"], target)
+            if not _may_carry_token(target, following):
+                reason = f"{_origin(target)} redirects to {_origin(following)}, where no token may go"
+                raise self.failure(Cause.UNAVAILABLE, f"{reason}; check githubConfigUrl", reply.status)
+            target = following
+        raise self.failure(Cause.UNAVAILABLE, f"{_origin(target)} redirects without end")
+
+    def _parse(self, url: str, base: httpx.URL | None = None) -> httpx.URL:
+        try:
+            parsed = base.join(url) if base else httpx.URL(url)
+            if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 65536:
+                return parsed
+        except (httpx.InvalidURL, ValueError):
+            pass
+        raise self.failure(Cause.UNAVAILABLE, "GitHub named an address that is no HTTP URL")
+
+    def _exchange(self, route: Route, request: httpx.Request) -> Reply:
+        proxy = route.proxies.choose(request.url)
+        self.secrets.update(proxy.secrets if proxy else ())
+        peer = _origin(request.url) + (f" through the proxy {proxy.url}" if proxy else "")
+        try:
+            transport = self._line.transport(proxy, route.trust, self._deadline)
+            with closing(transport.handle_request(request)) as response:
+                body = self._read(response, peer)
+        except (httpx.TimeoutException, httpcore.TimeoutException):
+            raise self.failure(Cause.UNAVAILABLE, f"{peer} did not answer in time") from None
+        except ImportError:
+            reason = "a SOCKS proxy needs the package socksio: install it, or use an HTTP proxy"
+            raise self.failure(Cause.CREDENTIALS_MALFORMED, reason) from None
+        except (httpx.HTTPError, OSError, ValueError) as error:
+            words = str(error) or type(error).__name__
+            if proxy and isinstance(error, httpx.ProxyError) and words.startswith("407"):
+                raise self._proxy_refusal(route, proxy) from None
+            if "CERTIFICATE_VERIFY_FAILED" in words:
+                route.suspect = True
+                words += "; if it has a private CA, name that in githubServerTLS"
+            raise self.failure(Cause.UNAVAILABLE, f"no answer from {peer}: {words}") from None
+        if proxy and response.status_code == 407:
+            raise self._proxy_refusal(route, proxy)
+        return Reply(self.what, response.status_code, response.headers, body, self.secrets)
+
+    def _read(self, response: httpx.Response, peer: str) -> bytes:
+        assert isinstance(response.stream, httpx.SyncByteStream)
+        body = bytearray()
+        for chunk in response.stream:
+            body += chunk
+            if len(body) > _BODY_LIMIT:
+                raise self.failure(Cause.UNAVAILABLE, f"{peer} sent more than {_BODY_LIMIT >> 20} MiB")
+        return bytes(body)
+
+    def _proxy_refusal(self, route: Route, proxy: ProxyAddress) -> CallFailed:
+        route.suspect = True
+        reason = (
+            f"the proxy {proxy.url} refuses us (HTTP 407); check the username and password in {proxy.source}"
+        )
+        return self.failure(Cause.CREDENTIALS_REJECTED, reason, 407)
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode('ascii')}"
+
+
+def _may_carry_token(source: httpx.URL, target: httpx.URL) -> bool:
+    """The same host and port, or the same host's upgrade from HTTP to HTTPS."""
+    return source.netloc == target.netloc and target.scheme in (source.scheme, "https")

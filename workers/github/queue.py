@@ -1,0 +1,106 @@
+"""The message queue of one open session."""
+
+from collections.abc import Callable, Iterable
+
+from events.failures import Cause
+from workers.github import sessions
+from workers.github.call import Call
+from workers.github.client import ActionsClient
+from workers.github.decoding import as_count, read_message
+from workers.github.model import Message, Session
+from workers.github.reply import Reply
+from workers.github.urls import API_VERSION, SCALE_SETS, extend, service_url
+
+_LARGEST_CAPACITY = 2**31 - 1
+
+
+class EmptyPoll(Exception):
+    """A poll was answered 200 with no body. Pause, then poll on with the same session and cursor."""
+
+
+class MessageQueue:
+    """Used by one thread, on connections of its own; only `interrupt` is for other threads."""
+
+    def __init__(self, client: ActionsClient, scale_set_id: int, session: Session) -> None:
+        self.session = session
+        self._service = client.service
+        self._scale_set_id = scale_set_id
+        self._line = client.service.new_line()
+
+    def poll(self, last_message_id: int, capacity: int, timeout_s: float = 100) -> Message | None:
+        """None when the service had nothing to say. `capacity` is the set's total, not its free slots."""
+        query = {"lastMessageId": last_message_id} if last_message_id > 0 else None
+        headers = {
+            "Accept": f"application/json; api-version={API_VERSION}",
+            "X-ScaleSetMaxCapacity": str(min(max(capacity, 0), _LARGEST_CAPACITY)),
+        }
+
+        def attempt() -> Reply:
+            call = Call(f"poll for the jobs of scale set {self._scale_set_id}", self._line, timeout_s)
+            url = extend(self.session.queue_url, query=query)
+            return self._service.as_listener(call, "GET", url, self.session.token, headers=headers)
+
+        with self._line.interruptible():
+            # A queue that is not found may have moved or ended, and only a refresh can tell which.
+            reply = self._with_fresh_token(attempt, refresh_on=(401, 403, 404))
+        if reply.status in (202, 204):
+            return None
+        if not reply.ok:
+            raise reply.error(about_scale_set=True)
+        if not reply.body.decode("utf-8-sig", errors="replace").strip():
+            raise EmptyPoll("the Actions service answered a poll with an empty body")
+        if reply.fields.get("messageId") is None:
+            raise reply.unreadable("message id")
+        return read_message(reply.fields)
+
+    def acknowledge(self, message_id: int) -> None:
+        def attempt() -> Reply:
+            url = extend(self.session.queue_url, f"/{message_id}")
+            call = self._begin(f"acknowledge message {message_id}")
+            return self._service.as_listener(call, "DELETE", url, self.session.token)
+
+        reply = self._with_fresh_token(attempt)
+        if not reply.ok and reply.status != 404:
+            raise reply.error()
+
+    def acquire(self, request_ids: Iterable[int]) -> list[int]:
+        """Claims jobs that are on offer, and returns the request ids of those that were won."""
+        wanted = list(request_ids)
+        if not wanted:
+            return []
+
+        def attempt() -> Reply:
+            call, login = self._begin("acquire jobs"), self._service.login()
+            grant = login.last_grant or login.grant(call)  # only its address is needed, not its token
+            url = service_url(grant.service_url, f"{SCALE_SETS}/{self._scale_set_id}/acquirejobs")
+            return self._service.as_listener(call, "POST", url, self.session.token, wanted)
+
+        reply = self._with_fresh_token(attempt)
+        if reply.ok:
+            return [won for won in map(as_count, reply.fields.items("value")) if won]
+        failed = reply.error(about_scale_set=True)
+        if reply.status == 404 and failed.cause is Cause.UNAVAILABLE:
+            return []  # the broker assigns jobs by itself, and does not serve this route
+        raise failed
+
+    def interrupt(self) -> None:
+        """Makes the poll in flight, or else the next one, raise `PollInterrupted`."""
+        self._line.interrupt()
+
+    def close(self) -> None:
+        """Closes the connections. The session stays open until `ActionsClient.delete_session`."""
+        self._line.close()
+
+    def _begin(self, what: str) -> Call:
+        return Call(what, self._line, self._service.timeout_s)
+
+    def _with_fresh_token(
+        self, attempt: Callable[[], Reply], refresh_on: tuple[int, ...] = (401, 403)
+    ) -> Reply:
+        reply = attempt()
+        if reply.status not in refresh_on:
+            return reply
+        call = self._begin(f"refresh the session of scale set {self._scale_set_id}")
+        call.secrets.add(self.session.token)
+        self.session = sessions.refresh(self._service, call, self._scale_set_id, self.session.id)
+        return attempt()

@@ -1,0 +1,1 @@
+"""The watcher role: it copies what happens in Kubernetes into each set's log."""

@@ -1,0 +1,114 @@
+"""Lists and watches the five kinds."""
+
+import queue
+import random
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from typing import TypeAlias
+
+import structlog
+
+from events.failures import CallFailed
+from events.objects import Kind
+from specs.kube.names import RUNNER_POD_SELECTOR
+from workers.kube import Cluster, Watch, WatchExpired
+from workers.kube.watch import Batch
+from workers.process import health
+from workers.process.config import Config
+from workers.process.outage import Outage
+from workers.process.threads import Vitals
+from workers.watcher.routing import Listing, Sighting, sight, version_number
+
+log = structlog.get_logger()
+
+News: TypeAlias = tuple[Kind, Batch]
+
+_BACKLOG_BATCHES = 64
+_RETRY_S = 1.0
+
+
+class Source:
+    """Where each kind is looked for."""
+
+    def __init__(self, config: Config, cluster: Cluster) -> None:
+        self._config = config
+        self._cluster = cluster
+
+    def list(self, kind: Kind) -> Listing:
+        sightings: list[Sighting] = []
+        version = ""
+        for items, page_version in self._cluster.pages(kind, self._namespace(kind), labels=_labels(kind)):
+            health.turning()
+            sightings += (sight(kind, raw) for raw in items)
+            version = page_version
+        return Listing(version_number(version), sightings)
+
+    def watch(self, kind: Kind, version: str) -> Watch:
+        timeout_s = random.uniform(90, 150)  # so that the watches do not all end together
+        return self._cluster.watch(
+            kind, self._namespace(kind), version, labels=_labels(kind), timeout_s=timeout_s
+        )
+
+    def _namespace(self, kind: Kind) -> str | None:
+        if kind is Kind.LISTENER:
+            return self._config.settings.namespace
+        return self._config.watch_namespace or None
+
+
+def _labels(kind: Kind) -> str:
+    return RUNNER_POD_SELECTOR if kind is Kind.POD else ""
+
+
+class Feeds:
+    """The watches of one round. Each resumes by itself, until its version expires."""
+
+    def __init__(self, source: Source, versions: dict[Kind, int], outage: Outage, vitals: Vitals) -> None:
+        self.expired = False
+        self._source = source
+        self._outage = outage
+        self._news: queue.Queue[News] = queue.Queue(_BACKLOG_BATCHES)
+        self._watches: dict[Kind, Watch] = {}
+        self._closed = threading.Event()
+        for kind, version in versions.items():
+            vitals.start(f"feed-{kind}", partial(self._follow, kind, str(version)))
+
+    def take(self, timeout_s: float) -> list[News]:
+        try:
+            first = self._news.get(timeout=timeout_s)
+        except queue.Empty:
+            return []
+        return [first, *(self._news.get() for _ in range(self._news.qsize()))]
+
+    def close(self) -> None:
+        self._closed.set()
+        for watch in list(self._watches.values()):
+            watch.close()
+
+    def _follow(self, kind: Kind, version: str) -> None:
+        while True:
+            began = time.monotonic()
+            watch = self._watches[kind] = self._source.watch(kind, version)
+            if self._closed.is_set():  # checked after the watch is where `close` finds it
+                return
+            pause_s = _RETRY_S
+            try:
+                for batch in watch:
+                    self._outage.over()
+                    version = batch[-1][1].get("metadata", {}).get("resourceVersion") or version
+                    self._offer((kind, batch))
+            except WatchExpired:
+                log.info("a watch has expired; everything will be listed again", kind=kind.value)
+                self.expired = True
+                return
+            except CallFailed as failed:
+                self._outage.failed(failed)
+                pause_s = max(pause_s, failed.failure.retry_after_s)
+            self._closed.wait(began + pause_s - time.monotonic())
+
+    def _offer(self, news: News) -> None:
+        while not self._closed.is_set():
+            with suppress(queue.Full):
+                return self._news.put(news, timeout=_RETRY_S)
+        return None

@@ -1,0 +1,1 @@
+"""The worker role: it folds the logs, and carries out the commands."""
