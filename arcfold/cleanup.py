@@ -20,7 +20,7 @@ from specs.kube import names
 from specs.runner.guards import ABANDONED
 from specs.scale_set.options import annotation
 from specs.scale_set.phases import SET, SetPhase
-from specs.scale_set.queries import is_claimed, registered_url, scale_set_id
+from specs.scale_set.queries import has_finalizer, registered_url, scale_set_id
 from specs.status.ready import readiness
 from workers.github import Connections
 from workers.kube import Cluster
@@ -55,7 +55,7 @@ class Teardown:
     def plan(self) -> list[str]:
         """Empty if nothing is left of the set."""
         state = self._fold.state
-        if state.set and not is_claimed(state):
+        if state.set and not has_finalizer(state):
             raise Problem(self._held_by_others())
         busy = sorted(name for name, runner in state.runners.items() if runner.job)
         others = len(state.runners) - len(busy)
@@ -107,7 +107,7 @@ class Teardown:
             if (standing := self._standing()) not in (said, ""):
                 report(said := standing)
             now = time.monotonic()
-            if self._objects_left() < fewest or self._fold.picture().tally.count(Tag.WORKING):
+            if self._objects_left() < fewest or self._fold.picture().counts.count(Tag.HAS_JOB):
                 progress_at, fewest = now, self._objects_left()
             if now - progress_at > patience_s:
                 raise Problem(f"the deletion of {self.key} makes no progress. {standing}")
@@ -136,7 +136,7 @@ class Teardown:
                 f"without credentials, GitHub cannot be asked whether runner {doubtful[0]} has a job: "
                 "restore them, or check the pods' logs and run this again with --assume-idle"
             )
-        released = state.phase(SET) == SetPhase.RELEASED and not is_claimed(state)
+        released = state.phase(SET) == SetPhase.RELEASED and not has_finalizer(state)
         if released and state.set and not _COLLECTOR_FINALIZERS.issuperset(state.set.finalizers):
             raise Problem(self._held_by_others())
         return self._fold.dispatches(decision) if decision else []
@@ -171,7 +171,7 @@ class Teardown:
         picture = self._fold.picture()
         if picture.state.set:
             return readiness(picture).message
-        if busy := picture.tally.count(Tag.WORKING):
+        if busy := picture.counts.count(Tag.HAS_JOB):
             return f"Waiting for {busy} running job(s) to finish; none is interrupted."
         left = [f"{kind} {each.name}" for kind in Kind for each in objects_of(picture.state, kind)]
         return f"The set is gone; {left[0]} is being removed." if left else ""

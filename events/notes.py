@@ -2,11 +2,13 @@
 
 from enum import StrEnum
 
+from msgspec import field
+
 from events.base import Tagged, Value
 from events.objects import Exit, Kind, Meta, SetSpec
 
 
-class Blueprint(Value, frozen=True):
+class AcceptedSpec(Value, frozen=True):
     """The last good spec of a scale set, with the labels that its children inherit."""
 
     spec: SetSpec
@@ -14,7 +16,7 @@ class Blueprint(Value, frozen=True):
     meta: Meta = Meta()
 
 
-class Hurdle(StrEnum):
+class RunnerStep(StrEnum):
     """The step at which runners fail; a later runner that clears the same step ends the streak."""
 
     LAUNCH = "launch"
@@ -29,7 +31,7 @@ class Purpose(StrEnum):
 
 
 class AcceptSpec(Tagged, frozen=True):
-    blueprint: Blueprint
+    accepted: AcceptedSpec = field(name="blueprint")
 
 
 class PlanListener(Tagged, frozen=True):
@@ -57,7 +59,7 @@ class RecordEnding(Tagged, frozen=True):
 
 
 class RecordFailure(Tagged, frozen=True):
-    hurdle: Hurdle
+    step: RunnerStep = field(name="hurdle")
     reason: str
     message: str
     retry_after_s: float = 0.0

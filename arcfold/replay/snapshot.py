@@ -19,12 +19,12 @@ from specs.status.ready import readiness
 
 
 def counts(picture: Picture) -> dict[str, int]:
-    tally = picture.tally
+    counts = picture.counts
     return {
         "waiting": picture.load.waiting,
-        "starting": tally.count(Tag.PENDING),
-        "ready": tally.count(Tag.IDLE),
-        "busy": tally.count(Tag.WORKING),
+        "starting": counts.count(Tag.PENDING),
+        "ready": counts.count(Tag.IDLE),
+        "busy": counts.count(Tag.HAS_JOB),
     }
 
 

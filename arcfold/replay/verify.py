@@ -13,6 +13,7 @@ from arcfold.replay.walk import Log, open_log
 from arcfold.replay.words import counted, describe_step, one_line
 from events.facts import Decision, Entry, Step
 from specs.fold.engine import Fold
+from specs.fold.older_logs import steps_as_today
 
 _STEPS_SHOWN = 8
 
@@ -45,6 +46,7 @@ class Verifier:
         today = decision.steps if decision else ()
         state.decided_position = recorded.position
         if today != recorded.steps:
+            recorded = msgspec.structs.replace(recorded, steps=steps_as_today(recorded.steps))
             pairs = zip_longest(_as_stored(today), _as_stored(recorded.steps))
             agreed = next((index for index, (one, other) in enumerate(pairs) if one != other), None)
             if agreed is not None:

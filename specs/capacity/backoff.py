@@ -1,13 +1,13 @@
 """When runners fail alike, the set backs off as a whole, and one probe finds out when they work again."""
 
-from events.notes import ClearFailures, Hurdle, PlanRunners, Purpose
+from events.notes import ClearFailures, PlanRunners, Purpose, RunnerStep
 from specs.capacity.counts import Tag
 from specs.capacity.phases import HEALTH
 from specs.capacity.phases import HealthPhase as P
 from specs.capacity.scaling import can_build_runners, new_names, trial_length
 from specs.fold.calls import Effects, retry_requested
 from specs.fold.views import View, present
-from specs.runner_set.queries import is_outdated, runner_design
+from specs.runner_set.queries import is_outdated, runner_spec_key
 from specs.scale_set.options import is_paused
 from specs.status.reasons import Reason
 from statemachine import Machine, Phase, after, at, go, stay
@@ -38,7 +38,7 @@ def runners_keep_failing(v: View) -> bool:
 
 
 def runner_spec_changed(v: View) -> bool:
-    return v.state.streak is not None and v.state.streak.design != runner_design(v.state)
+    return v.state.streak is not None and v.state.streak.design != runner_spec_key(v.state)
 
 
 def no_runner_is_allowed(v: View) -> bool:
@@ -46,8 +46,8 @@ def no_runner_is_allowed(v: View) -> bool:
     return v.state.accepted is not None and v.load.maximum == 0
 
 
-def probe_is_out(v: View) -> bool:
-    return v.tally.count(Tag.PROBE) > 0
+def probe_is_running(v: View) -> bool:
+    return v.counts.count(Tag.PROBE) > 0
 
 
 def can_probe(v: View) -> bool:
@@ -70,7 +70,7 @@ def streak_expiry(v: View) -> float | None:
 
 def probe_time(v: View) -> float | None:
     streak, deadlines = present(v.state.streak), v.deadlines
-    asks_github = streak.last.hurdle == Hurdle.LAUNCH and streak.last.reason != Reason.PODS_REFUSED
+    asks_github = streak.last.step == RunnerStep.LAUNCH and streak.last.reason != Reason.PODS_REFUSED
     stale = (
         streak.canary and not asks_github
     ) or streak.last_at - streak.since > deadlines.outdated_probe_delay
@@ -138,7 +138,7 @@ HEALTH_MACHINE = Machine[View](
         P.PROBING,
         "One runner shows whether the cause has gone.",
         *_WHILE_FAILING,
-        go(P.BACKING_OFF, unless=probe_is_out),
+        go(P.BACKING_OFF, unless=probe_is_running),
         waits_for="the probe, which has the deadlines of any runner",
     ),
     Phase(
@@ -152,7 +152,7 @@ HEALTH_MACHINE = Machine[View](
         P.PARKED_PROBING,
         "One runner shows whether GitHub accepts this version again.",
         _RECOVER,
-        go(P.STILL_PARKED, unless=probe_is_out),
+        go(P.STILL_PARKED, unless=probe_is_running),
         waits_for="the probe, which has the deadlines of any runner",
     ),
     Phase(

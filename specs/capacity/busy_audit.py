@@ -11,11 +11,11 @@ from specs.scale_set.queries import access_for, statistics
 from statemachine import Machine, Phase, after, go
 
 
-def busy_runners_are_in_doubt(v: View) -> bool:
+def busy_counts_disagree(v: View) -> bool:
     """A completion can be missed, and without a session none is heard at all."""
     counted = statistics(v.state) if v.state.phase(SESSION) == SessionPhase.LISTENING else None
-    busy = v.tally.count(Tag.BUSY)
-    of_a_lost_scale_set = v.tally.count(Tag.WORKING) > busy
+    busy = v.counts.count(Tag.BUSY)
+    of_a_lost_scale_set = v.counts.count(Tag.HAS_JOB) > busy
     return (of_a_lost_scale_set or busy > (counted.running if counted else 0)) and can_ask_github(v)
 
 
@@ -25,7 +25,7 @@ def exit_grace(v: View) -> float:
 
 def check_busy_runners(v: View) -> Effects:
     url = v.picture.context.url
-    yield check_of(v, [name for name in v.tally.members(Tag.WORKING) if v.state.runners[name].url == url])
+    yield check_of(v, [name for name in v.counts.members(Tag.HAS_JOB) if v.state.runners[name].url == url])
 
 
 def can_ask_github(v: View) -> bool:
@@ -38,13 +38,13 @@ BUSY_AUDIT_MACHINE = Machine[View](
     Phase(
         P.QUIET,
         "GitHub counts at least as many running jobs as there are busy runners.",
-        go(P.WATCHING, when=busy_runners_are_in_doubt),
+        go(P.WATCHING, when=busy_counts_disagree),
         waits_for="the counts to disagree",
     ),
     Phase(
         P.WATCHING,
         "There are more busy runners than running jobs, or no session to tell.",
-        go(P.QUIET, unless=busy_runners_are_in_doubt),
+        go(P.QUIET, unless=busy_counts_disagree),
         after(exit_grace, go=P.CHECKING),
     ),
     Phase(

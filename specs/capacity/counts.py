@@ -20,11 +20,11 @@ class Tag(int, Enum):
     PENDING = auto()  # wanted, and not up yet
     IDLE = auto()  # wanted, and up
     BUSY = auto()  # has a job of the current scale set
-    WORKING = auto()  # has a job of any
+    HAS_JOB = auto()  # has a job of any
     RUNNING = auto()  # as the status counts them
     FAILED = auto()
     STALE = auto()  # of an earlier revision, and could still take a job
-    OFFSET = auto()  # finished, but the statistics may still count its job
+    UNREPORTED = auto()  # finished, but the statistics may still count its job
     SUSPECT = auto()  # exited 0, and may or may not have worked
     TURNED_AWAY = auto()  # stopped by its node before it was up, and not replaced for a moment
     AGED = auto()
@@ -35,9 +35,9 @@ class Tag(int, Enum):
     GATED = auto()
     SIDECAR_CRASHED = auto()  # beside a runner that is up
     UNMARKED = auto()  # busy, and we lacked the right to mark its pod
-    STRUGGLING = auto()  # its last call failed
-    RETIRING_IN_VAIN = auto()  # holds its place, since GitHub does not answer for it
-    LOCKED_OUT = auto()  # cannot be deregistered for want of credentials
+    CALL_FAILING = auto()  # its last call failed
+    RETIREMENT_FAILING = auto()  # holds its place, since GitHub does not answer for it
+    NO_CREDENTIALS = auto()  # cannot be deregistered for want of credentials
 
 
 LAUNCH_PHASES = frozenset({R.CREATING, R.REGISTERING, R.CREATING_POD, R.WAITING_FOR_QUOTA, R.CONTENDED})
@@ -47,13 +47,13 @@ _TAG_OF_PHASE: dict[str, Tag] = {
     R.STUCK: Tag.STUCK,
     R.UNSCHEDULABLE: Tag.UNSCHEDULABLE,
     R.GATED: Tag.GATED,
-    R.BUSY: Tag.WORKING,
+    R.BUSY: Tag.HAS_JOB,
 }
 _PER_OWNER = frozenset({Tag.PRESENT, Tag.PENDING, Tag.RUNNING, Tag.FAILED, Tag.STALE})
 _NOBODY: frozenset[str] = frozenset()
 
 
-class Tally:
+class Counts:
     def __init__(self) -> None:
         self._members: dict[tuple[Tag, str], set[str]] = {}
         self._keys: dict[str, set[tuple[Tag, str]]] = {}
@@ -101,7 +101,7 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         Tag.RUNNING: live and phase in (R.IDLE, R.BUSY),
         Tag.FAILED: phase != R.GONE and verdict in (V.CRASHED, V.JOB_LOST),
         Tag.STALE: phase == R.RETIRING and not is_current(runner, context),
-        Tag.OFFSET: bool(ours and runner.job and not (busy or runner.completed or verdict == V.SETTLED)),
+        Tag.UNREPORTED: bool(ours and runner.job and not (busy or runner.completed or verdict == V.SETTLED)),
         Tag.SUSPECT: verdict == V.SUSPECT and is_current(runner, context),
         Tag.TURNED_AWAY: verdict == V.TURNED_AWAY,
         Tag.SIDECAR_CRASHED: live
@@ -113,9 +113,9 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         and is_current(runner, context)
         and (verdict == V.SUSPECT or (verdict == V.OPEN and (live or launching))),
         Tag.QUOTA: phase == R.CREATING_POD and runner.over_quota != "",
-        Tag.STRUGGLING: bool(track and track.failure),
-        Tag.RETIRING_IN_VAIN: phase == R.RETIRING and bool(track and track.failure),
-        Tag.LOCKED_OUT: bool(track and track.failure and track.failure.cause in CREDENTIAL_CAUSES),
+        Tag.CALL_FAILING: bool(track and track.failure),
+        Tag.RETIREMENT_FAILING: phase == R.RETIRING and bool(track and track.failure),
+        Tag.NO_CREDENTIALS: bool(track and track.failure and track.failure.cause in CREDENTIAL_CAUSES),
     }
     tags = {tag for tag, held in holds.items() if held}
     if phase in _TAG_OF_PHASE:

@@ -1,7 +1,7 @@
 """How many runners a set needs. The service's statistics are the source; what runners show corrects them."""
 
 from events.jobs import Statistics
-from specs.capacity.counts import Tag, Tally
+from specs.capacity.counts import Counts, Tag
 from specs.capacity.phases import SPARES, SparesPhase
 from specs.fold.state import State
 from specs.runner_set.queries import is_outdated
@@ -16,16 +16,16 @@ _NO_STATISTICS = Statistics()
 class Load:
     """The figures that scaling and the diagnoses read, taken at one moment."""
 
-    def __init__(self, state: State, tally: Tally) -> None:
+    def __init__(self, state: State, counts: Counts) -> None:
         known = statistics(state)
         counted = known or _NO_STATISTICS
         self.minimum, self.maximum = bounds(state)
         if is_paused(state):
             self.minimum = 0
-        busy, suspects = tally.count(Tag.BUSY), tally.count(Tag.SUSPECT)
+        busy, suspects = counts.count(Tag.BUSY), counts.count(Tag.SUSPECT)
         # Statistics that count no more than our busy runners and the jobs known to wait are not stale.
         unexplained = max(counted.running, counted.assigned - len(state.demand.waiting)) - busy
-        finished = min(tally.count(Tag.OFFSET), max(0, unexplained))
+        finished = min(counts.count(Tag.UNREPORTED), max(0, unexplained))
         not_started = max(0, counted.assigned - finished - busy)
 
         self.waiting = max(0, counted.assigned - max(busy + finished, counted.running) - suspects)
@@ -35,12 +35,12 @@ class Load:
         if is_outdated(state):
             self.target = 0
 
-        unemployed = tally.count(Tag.PENDING) + tally.count(Tag.IDLE)
+        unemployed = counts.count(Tag.PENDING) + counts.count(Tag.IDLE)
         capacity = self.capacity = unemployed + busy
-        self.free_slots = self.maximum - tally.count(Tag.SLOT)
-        held_back = suspects + tally.count(Tag.TURNED_AWAY)
+        self.free_slots = self.maximum - counts.count(Tag.SLOT)
+        held_back = suspects + counts.count(Tag.TURNED_AWAY)
         self.shortfall = min(self.target - capacity - held_back, self.free_slots)
 
         # Scaling down ignores the offset, which can briefly count a finished job twice.
         tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum
-        self.surplus = min(capacity - min(tolerated, self.maximum), unemployed - tally.count(Tag.PROBE))
+        self.surplus = min(capacity - min(tolerated, self.maximum), unemployed - counts.count(Tag.PROBE))

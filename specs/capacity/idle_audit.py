@@ -17,7 +17,7 @@ REPLACEMENT_PAUSE_S = 15.0
 
 
 def jobs_wait_beside_idle_runners(v: View) -> bool:
-    return jobs_wait(v) and v.tally.count(Tag.IDLE) > 0
+    return jobs_wait(v) and v.counts.count(Tag.IDLE) > 0
 
 
 def jobs_wait(v: View) -> bool:
@@ -28,7 +28,7 @@ def a_job_started(v: View) -> bool:
     return v.state.demand.last_start_at > v.since
 
 
-def some_are_dead(v: View) -> bool:
+def some_runners_are_dead(v: View) -> bool:
     return bool(_dead(v))
 
 
@@ -47,7 +47,7 @@ def replacement_pause(v: View) -> float:
 def check_idle_runners(v: View) -> Effects:
     """A runner that came up just now may not have connected yet."""
     runners, settled_by = v.state.runners, v.now - v.deadlines.idle_check_delay / 2
-    yield check_of(v, [name for name in v.tally.members(Tag.IDLE) if runners[name].up_at <= settled_by])
+    yield check_of(v, [name for name in v.counts.members(Tag.IDLE) if runners[name].up_at <= settled_by])
 
 
 def replace_dead_runners(v: View) -> Effects:
@@ -59,12 +59,12 @@ def replace_dead_runners(v: View) -> Effects:
 def check_of(v: View, candidates: list[str]) -> CheckRunners:
     runners = v.state.runners
     chosen = sorted(candidates, key=lambda name: (runners[name].checked_at, name))[:CHECKS_AT_ONCE]
-    access = access_for(v.state, v.picture.context.url) or v.blueprint.spec.access
+    access = access_for(v.state, v.picture.context.url) or v.accepted.spec.access
     return CheckRunners(present(access), {name: runners[name].runner_id for name in chosen})
 
 
 def _dead(v: View) -> tuple[str, ...]:
-    result, idle = v.track.result, v.tally.members(Tag.IDLE)
+    result, idle = v.track.result, v.counts.members(Tag.IDLE)
     standings = result.standings if isinstance(result, RunnersChecked) else {}
     dead = (name for name, standing in standings.items() if standing in (Standing.GONE, Standing.OFFLINE))
     return tuple(sorted(name for name in dead if name in idle))
@@ -74,7 +74,7 @@ def _checking(name: P, doc: str) -> Phase[View]:
     return Phase(
         name,
         doc,
-        go(P.REPLACING, when=some_are_dead, do=replace_dead_runners),
+        go(P.REPLACING, when=some_runners_are_dead, do=replace_dead_runners),
         go(P.STARVED),
         call=check_idle_runners,
     )

@@ -33,7 +33,7 @@ def read_warnings(v: View) -> Effects:
 
 
 def _starting(v: View) -> list[Runner]:
-    runners = (v.state.runners[name] for name in v.tally.members(Tag.PENDING))
+    runners = (v.state.runners[name] for name in v.counts.members(Tag.PENDING))
     return [runner for runner in runners if runner.pod and not is_gated(runner.pod)]
 
 

@@ -6,7 +6,7 @@ from events.notes import DismissRunners
 from specs.capacity.counts import Tag
 from specs.capacity.phases import ROTATION
 from specs.capacity.phases import RotationPhase as P
-from specs.capacity.scaling import launches_are_open
+from specs.capacity.scaling import launching_is_allowed
 from specs.fold.calls import Effects
 from specs.fold.views import View
 from statemachine import Machine, Phase, after, go
@@ -16,13 +16,13 @@ MOST_ROTATED_AT_ONCE = 5
 
 
 def runners_are_too_old(v: View) -> bool:
-    return v.tally.count(Tag.AGED) > 0
+    return v.counts.count(Tag.AGED) > 0
 
 
-def pool_is_whole(v: View) -> bool:
+def pool_is_full(v: View) -> bool:
     """So a rebuilt image that does not work costs one batch, not the pool."""
-    whole = v.load.capacity >= v.load.target and not v.tally.count(Tag.PENDING)
-    return whole and not v.state.streak and launches_are_open(v)
+    whole = v.load.capacity >= v.load.target and not v.counts.count(Tag.PENDING)
+    return whole and not v.state.streak and launching_is_allowed(v)
 
 
 def rotation_pause(v: View) -> float:
@@ -30,8 +30,8 @@ def rotation_pause(v: View) -> float:
 
 
 def dismiss_oldest(v: View) -> Effects:
-    oldest = sorted(v.tally.members(Tag.AGED), key=lambda name: (v.state.runners[name].first_seen, name))
-    batch = min(math.ceil(v.tally.count(Tag.IDLE) / 5), MOST_ROTATED_AT_ONCE)
+    oldest = sorted(v.counts.members(Tag.AGED), key=lambda name: (v.state.runners[name].first_seen, name))
+    batch = min(math.ceil(v.counts.count(Tag.IDLE) / 5), MOST_ROTATED_AT_ONCE)
     yield DismissRunners(tuple(oldest[:batch]), "idle for too long")
 
 
@@ -41,7 +41,7 @@ ROTATION_MACHINE = Machine[View](
     Phase(
         P.FRESH,
         "No batch is being replaced.",
-        go(P.ROTATING, when=(runners_are_too_old, pool_is_whole), do=dismiss_oldest),
+        go(P.ROTATING, when=(runners_are_too_old, pool_is_full), do=dismiss_oldest),
         waits_for="a runner to pass the maximum idle age",
     ),
     Phase(P.ROTATING, "A batch was dismissed just now.", after(rotation_pause, go=P.FRESH)),

@@ -20,16 +20,16 @@ def can_build_runners(v: View) -> bool:
     return current.spec.template.digest in v.state.templates
 
 
-def runners_are_short(v: View) -> bool:
+def has_shortfall(v: View) -> bool:
     return _room(v) > 0
 
 
-def launches_are_open(v: View) -> bool:
+def launching_is_allowed(v: View) -> bool:
     healthy = v.state.phase(HEALTH) in ("", HealthPhase.HEALTHY)
-    return healthy and not v.tally.count(Tag.QUOTA) and can_build_runners(v)
+    return healthy and not v.counts.count(Tag.QUOTA) and can_build_runners(v)
 
 
-def runners_are_spare(v: View) -> bool:
+def has_surplus(v: View) -> bool:
     return v.state.accepted is not None and v.load.surplus > 0
 
 
@@ -50,7 +50,7 @@ def dismiss_surplus(v: View) -> Effects:
     runners = v.state.runners
 
     def by_age(tag: Tag) -> list[str]:
-        free = (name for name in v.tally.members(tag) if runners[name].purpose == Purpose.DEMAND)
+        free = (name for name in v.counts.members(tag) if runners[name].purpose == Purpose.DEMAND)
         return sorted(free, key=lambda name: (runners[name].first_seen, name))
 
     yield DismissRunners(
@@ -78,7 +78,7 @@ def trial_length(v: View) -> float:
 
 def _room(v: View) -> int:
     """Launches start few at a time and widen with each success, so that a refusal wastes little."""
-    return min(v.load.shortfall, v.state.launch_window - v.tally.count(Tag.LAUNCHING))
+    return min(v.load.shortfall, v.state.launch_window - v.counts.count(Tag.LAUNCHING))
 
 
 SCALING_MACHINE = Machine[View](
@@ -87,14 +87,14 @@ SCALING_MACHINE = Machine[View](
     Phase(
         P.STEADY,
         "There are no more runners than the target.",
-        stay(when=(runners_are_short, launches_are_open), do=launch_runners),
-        go(P.SURPLUS, when=runners_are_spare),
+        stay(when=(has_shortfall, launching_is_allowed), do=launch_runners),
+        go(P.SURPLUS, when=has_surplus),
         waits_for="a change in demand",
     ),
     Phase(
         P.SURPLUS,
         "There are more runners than the target.",
-        go(P.STEADY, unless=runners_are_spare),
+        go(P.STEADY, unless=has_surplus),
         go(P.STEADY, when=bounds_were_edited, do=dismiss_surplus),
         after(scale_down_delay, go=P.STEADY, do=dismiss_surplus),
     ),

@@ -9,7 +9,7 @@ from statemachine import Machine, Phase, at, go
 
 
 def jobs_wait_for_a_pod(v: View) -> bool:
-    return v.tally.count(Tag.PENDING) > 0 and jobs_wait(v)
+    return v.counts.count(Tag.PENDING) > 0 and jobs_wait(v)
 
 
 def oldest_job_is_overdue(v: View) -> bool:
@@ -21,10 +21,10 @@ def job_wait_limit(v: View) -> float:
     opened_at = v.state.session.opened_at if v.state.session else v.state.epoch_at
     limit = v.deadlines.job_wait_limit
     due = next(iter(v.state.demand.waiting.values()), opened_at) + limit
-    if due > v.now or v.tally.count(Tag.UNSCHEDULABLE) or v.tally.count(Tag.GATED):
+    if due > v.now or v.counts.count(Tag.UNSCHEDULABLE) or v.counts.count(Tag.GATED):
         return due
     # A pod that shows no obstacle is to blame only if it has itself been starting for that long.
-    return max(due, min(v.state.runners[name].first_seen for name in v.tally.members(Tag.PENDING)) + limit)
+    return max(due, min(v.state.runners[name].first_seen for name in v.counts.members(Tag.PENDING)) + limit)
 
 
 SCHEDULING_MACHINE = Machine[View](

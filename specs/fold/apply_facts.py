@@ -24,7 +24,7 @@ _NOTHING_REGISTERED = _DOUBTFUL | {Cause.NOT_STARTED}
 _MAY_HAVE_LANDED = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME)
 
 
-def learn(state: State, event: f.Event, touched: set[str]) -> None:
+def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
     """Adds to `touched` the name of each runner that the fact concerns."""
     match event:
         case f.Observed(object=seen):

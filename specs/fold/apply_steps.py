@@ -5,10 +5,10 @@ from events import notes as n
 from events.facts import Step
 from specs.fold import inventory
 from specs.fold.state import Demand, Listener, Runner, RunnerSet, State, Streak, Track
-from specs.runner_set.queries import current_runner_set, runner_design
+from specs.runner_set.queries import current_runner_set, runner_spec_key
 
 
-def remember(state: State, step: Step, touched: set[str]) -> None:
+def apply_step(state: State, step: Step, touched: set[str]) -> None:
     tracks = state.tracks.setdefault(step.machine, {})
     track = tracks.get(step.subject)
     if not track:
@@ -54,15 +54,15 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
         case n.PassTrial():
             runner = state.runners[subject]
             if runner.purpose != n.Purpose.DEMAND and (current := current_runner_set(state)):
-                state.runner_sets[current.name].vindicated_revision = runner.revision
+                state.runner_sets[current.name].probed_revision = runner.revision
             runner.purpose, runner.trial_s = n.Purpose.DEMAND, 0.0
         case n.RecordRefusal() if current := current_runner_set(state):
             record = state.runner_sets[current.name]
-            record.refused_revision, record.vindicated_revision = current.revision, None
+            record.refused_revision, record.probed_revision = current.revision, None
             record.refusal_words = note.words
         case n.AcceptSpec():
-            state.accepted, state.accepted_at = note.blueprint, state.now
-            state.known_access[note.blueprint.spec.access.url] = note.blueprint.spec.access
+            state.accepted, state.accepted_at = note.accepted, state.now
+            state.known_access[note.accepted.spec.access.url] = note.accepted.spec.access
         case n.ApplySchedule():
             state.schedule = note
         case n.MarkAged():
@@ -102,7 +102,7 @@ def _plan_runners(state: State, plan: n.PlanRunners) -> None:
 
 
 def _record_failure(state: State, runner: Runner, failure: n.RecordFailure) -> None:
-    streak = state.streak or Streak(runner_design(state), state.now, runner.first_seen, failure, state.now)
+    streak = state.streak or Streak(runner_spec_key(state), state.now, runner.first_seen, failure, state.now)
     streak.last, streak.last_at = failure, state.now
     streak.count += not failure.removal
     streak.removals += failure.removal

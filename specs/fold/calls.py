@@ -7,7 +7,7 @@ from events.facts import Effect
 from events.failures import CREDENTIAL_CAUSES, Cause
 from events.objects import Object
 from specs.fold.views import View
-from specs.scale_set.queries import is_active, is_claimed
+from specs.scale_set.queries import has_finalizer, is_active
 
 Effects = Iterator[Effect]
 
@@ -55,8 +55,8 @@ def set_is_deleted(v: View) -> bool:
     return v.state.set is not None and v.state.set.deleting
 
 
-def set_is_claimed(v: View) -> bool:
-    return is_claimed(v.state)
+def set_has_finalizer(v: View) -> bool:
+    return has_finalizer(v.state)
 
 
 def set_is_active(v: View) -> bool:

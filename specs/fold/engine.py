@@ -13,9 +13,9 @@ import msgspec
 from events.commands import AnyCall, Call, DropSession, HoldSession, RecordEvent, SessionOrder
 from events.facts import Checkpoint, Decision, Entry, EpochBegan, Step
 from events.objects import Kind
-from specs.capacity.counts import Tag, Tally
-from specs.fold.apply_facts import learn
-from specs.fold.apply_steps import remember
+from specs.capacity.counts import Counts, Tag
+from specs.fold.apply_facts import apply_fact
+from specs.fold.apply_steps import apply_step
 from specs.fold.state import State, Track
 from specs.fold.views import ListenerView, Picture, RunnerSetView, RunnerView, View
 from specs.kube.build import body_for
@@ -57,7 +57,7 @@ class Fold:
             if event.position > state.decided_position:
                 state.now, state.decided_position = max(state.now, event.at), event.position
                 for step in event.steps:
-                    remember(state, step, self._touched)
+                    apply_step(state, step, self._touched)
         elif isinstance(event, Checkpoint):
             if not state.epoch:
                 self._load(_state_decoder.decode(event.state))
@@ -65,7 +65,7 @@ class Fold:
             self._load(State(state.namespace, state.name, event.epoch, entry.at, now=entry.at))
         else:
             state.now = max(state.now, entry.at)
-            learn(state, event, self._touched)
+            apply_fact(state, event, self._touched)
         self.state.position = max(self.state.position, entry.position)
 
     def decide(self, now: float) -> Decision | None:
@@ -108,7 +108,7 @@ class Fold:
             self._context = context
             self._touched.update(state.runners)
         self._recount()
-        return Picture(state, self._tally, context)
+        return Picture(state, self._counts, context)
 
     def snapshot(self) -> bytes:
         return msgspec.json.encode(self.state)
@@ -129,7 +129,7 @@ class Fold:
 
     def _load(self, state: State) -> None:
         self.state = state
-        self._tally = Tally()
+        self._counts = Counts()
         self._context = context_of(state)
         self._touched: set[str] = set(state.runners)  # to be counted again
         self._unsettled: set[str] = set()  # to be run again
@@ -139,7 +139,7 @@ class Fold:
 
     def _recount(self) -> None:
         for name in self._touched:
-            self._tally.update(name, self.state, self._context)
+            self._counts.update(name, self.state, self._context)
             if name in self.state.runners:
                 self._unsettled.add(name)
             else:
@@ -156,9 +156,9 @@ class Fold:
     def _run_runners(self, steps: list[Step]) -> None:
         picture = self.picture()
         # The runner that waits for quota is the only one whose guards watch the others, so it goes last.
-        for name in sorted(self._unsettled - self._tally.members(Tag.QUOTA)):
+        for name in sorted(self._unsettled - self._counts.members(Tag.QUOTA)):
             self._run_runner(picture, name, steps)
-        for name in sorted(self._tally.members(Tag.QUOTA)):
+        for name in sorted(self._counts.members(Tag.QUOTA)):
             self._run_runner(picture, name, steps)
 
     def _run_runner(self, picture: Picture, name: str, steps: list[Step]) -> None:
@@ -234,7 +234,7 @@ class Fold:
             )
             if Fold.on_move:
                 Fold.on_move(machine.name, track.phase, outcome.move)
-            remember(state, step, self._touched)
+            apply_step(state, step, self._touched)
             steps.append(step)
         return outcome
 

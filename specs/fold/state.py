@@ -8,7 +8,7 @@ from events.access import Access
 from events.commands import AnyCall, HoldSession
 from events.failures import Failure
 from events.jobs import Job, Statistics
-from events.notes import ApplySchedule, Blueprint, Purpose, RecordFailure
+from events.notes import AcceptedSpec, ApplySchedule, Purpose, RecordFailure
 from events.objects import (
     Exit,
     ListenerObject,
@@ -55,7 +55,7 @@ class RunnerSet(Struct, omit_defaults=True):
     vanished: bool = False
     refused_revision: int | None = None
     refusal_words: str = ""
-    vindicated_revision: int | None = None  # a probe of this revision stayed up
+    probed_revision: int | None = field(default=None, name="vindicated_revision")  # a probe of it stayed up
 
 
 class Runner(Struct, omit_defaults=True):
@@ -156,7 +156,7 @@ class State(Struct, omit_defaults=True):
 
     set: SetObject | None = None
     set_seen_at: float = 0.0
-    accepted: Blueprint | None = None
+    accepted: AcceptedSpec | None = None
     accepted_at: float = 0.0
     schedule: ApplySchedule = ApplySchedule()
     retry_at: float = 0.0

@@ -4,9 +4,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from events.access import Access
-from events.notes import Blueprint
+from events.notes import AcceptedSpec
 from events.objects import Kind, ListenerObject, PodObject, Ref, RunnerSetObject, SetObject
-from specs.capacity.counts import Tally
+from specs.capacity.counts import Counts
 from specs.capacity.demand import Load
 from specs.fold.state import Listener, Runner, RunnerSet, State, Track
 from specs.runner.context import Context
@@ -27,12 +27,12 @@ def present(value: T | None) -> T:
 class Picture:
     """The state at one moment, with what is derived from it worked out at most once."""
 
-    def __init__(self, state: State, tally: Tally, context: Context) -> None:
-        self.state, self.tally, self.context = state, tally, context
+    def __init__(self, state: State, counts: Counts, context: Context) -> None:
+        self.state, self.counts, self.context = state, counts, context
 
     @cached_property
     def load(self) -> Load:
-        return Load(self.state, self.tally)
+        return Load(self.state, self.counts)
 
     @cached_property
     def current(self) -> RunnerSetObject | None:
@@ -44,11 +44,11 @@ class Picture:
 
 
 class View:
-    __slots__ = ("deadlines", "now", "phase", "picture", "since", "state", "subject", "tally", "track")
+    __slots__ = ("counts", "deadlines", "now", "phase", "picture", "since", "state", "subject", "track")
 
     def __init__(self, picture: Picture, track: Track, subject: str) -> None:
         self.picture, self.track, self.subject = picture, track, subject
-        self.state, self.tally, self.deadlines = picture.state, picture.tally, picture.context.deadlines
+        self.state, self.counts, self.deadlines = picture.state, picture.counts, picture.context.deadlines
         self.phase, self.since, self.now = track.phase, track.since, picture.state.now
 
     @property
@@ -56,7 +56,7 @@ class View:
         return present(self.state.set)
 
     @property
-    def blueprint(self) -> Blueprint:
+    def accepted(self) -> AcceptedSpec:
         return present(self.state.accepted)
 
     @property

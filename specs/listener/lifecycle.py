@@ -10,7 +10,7 @@ from specs.scale_set import children
 from specs.scale_set.children import VANISHED, deletion_requested, lacks_finalizer
 from specs.scale_set.desired import has_drifted, needs_replacing
 from specs.scale_set.phases import ChildPhase as P
-from specs.scale_set.queries import is_claimed, is_winding_down, url_is_changing
+from specs.scale_set.queries import has_finalizer, is_winding_down, url_is_changing
 from statemachine import Machine, Phase, go
 
 
@@ -22,7 +22,7 @@ def is_still_needed(v: ListenerView) -> bool:
 
 def is_unwanted(v: ListenerView) -> bool:
     state, wanted = v.state, v.plan.listener
-    if not state.set or (state.set.deleting and is_claimed(state)) or url_is_changing(state):
+    if not state.set or (state.set.deleting and has_finalizer(state)) or url_is_changing(state):
         return True
     if not wanted:
         return False
@@ -42,11 +42,11 @@ def needs_update(v: ListenerView) -> bool:
     return _has_the_current_name(v) and has_drifted(v.object, present(v.plan.listener))
 
 
-def has_pod_of_arc(v: ListenerView) -> bool:
+def has_arc_listener_pod(v: ListenerView) -> bool:
     return v.object.spec.image != "" and not v.record.evicted
 
 
-def session_is_its_own(v: ListenerView) -> bool:
+def session_is_still_open(v: ListenerView) -> bool:
     """A set that is winding down keeps the session itself, to hear of jobs that start meanwhile."""
     closed = v.state.phase(SESSION) == SessionPhase.CLOSED
     return not (closed or is_winding_down(v.state) or live_listeners(v.state))
@@ -68,7 +68,7 @@ def update(v: ListenerView) -> Effects:
     yield c.Update(has.ref, *metadata.changes(has.meta, wanted.meta), {**spec, **phase})
 
 
-def remove_parts_of_arc(v: ListenerView) -> Effects:
+def remove_arc_listener_pod(v: ListenerView) -> Effects:
     yield c.RemoveListenerParts(v.object.ref, v.state.namespace)
 
 
@@ -88,16 +88,16 @@ LISTENER_MACHINE = Machine[ListenerView](
         P.ACTIVE,
         "It exists, running or stopped, and nothing about it is to be changed.",
         VANISHED,
-        go(P.EVICTING, when=(has_pod_of_arc, deletion_requested)),
+        go(P.EVICTING, when=(has_arc_listener_pod, deletion_requested)),
         go(P.DRAINING, when=deletion_requested),
-        go(P.EVICTING, when=(has_pod_of_arc, set_is_active)),
+        go(P.EVICTING, when=(has_arc_listener_pod, set_is_active)),
         go(P.DELETING, when=is_unwanted),
         go(P.CLAIMING, when=(set_is_active, lacks_finalizer)),
         go(P.UPDATING, when=(set_is_active, needs_update)),
         waits_for="an edit or a deletion",
     ),
     children.amending(
-        P.EVICTING, "The pod that ARC ran for it is deleted, with its parts.", remove_parts_of_arc
+        P.EVICTING, "The pod that ARC ran for it is deleted, with its parts.", remove_arc_listener_pod
     ),
     children.CLAIMING,
     children.amending(P.UPDATING, "It is patched in place, stopped or started.", update),
@@ -106,7 +106,7 @@ LISTENER_MACHINE = Machine[ListenerView](
         P.DRAINING,
         "Its session is being closed, so that two never take jobs at once.",
         VANISHED,
-        go(P.RELEASING, unless=session_is_its_own),
+        go(P.RELEASING, unless=session_is_still_open),
         waits_for="the session to close, which has a deadline of its own",
     ),
     *children.DEPARTURE,

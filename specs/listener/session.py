@@ -40,7 +40,7 @@ def is_healthy(v: View) -> bool:
     )
 
 
-def another_holds_it(v: View) -> bool:
+def another_client_has_session(v: View) -> bool:
     failure = v.state.session.failure if v.state.session else None
     return failure is not None and failure.cause == Cause.SESSION_CONFLICT
 
@@ -73,7 +73,7 @@ def _order(v: View) -> HoldSession | None:
     state = v.state
     if is_winding_down(state):
         # With no capacity it takes no job, but still hears of one that starts on a runner being retired.
-        keep = state.order if v.tally.count(Tag.PRESENT) else None
+        keep = state.order if v.counts.count(Tag.PRESENT) else None
         return msgspec.structs.replace(keep, capacity=0, session_id=_known_id(v, keep)) if keep else None
     if not state.accepted or v.plan.parked:
         return None
@@ -99,8 +99,8 @@ _FOLLOW_ORDER = (
 _AWAIT_HEALTH = (
     *_FOLLOW_ORDER,
     go(P.LISTENING, when=is_healthy),
-    at(conflict_timeout, go=P.CONFLICTED, when=another_holds_it),
-    at(session_grace, go=P.FAILING, unless=another_holds_it),
+    at(conflict_timeout, go=P.CONFLICTED, when=another_client_has_session),
+    at(session_grace, go=P.FAILING, unless=another_client_has_session),
 )
 
 SESSION_MACHINE = Machine[View](
@@ -136,14 +136,14 @@ SESSION_MACHINE = Machine[View](
         "The session has failed for longer than its grace.",
         *_FOLLOW_ORDER,
         go(P.LISTENING, when=is_healthy),
-        go(P.OPENING, when=another_holds_it),
+        go(P.OPENING, when=another_client_has_session),
         waits_for="a retry that works; Ready gives GitHub's words",
     ),
     Phase(
         P.CONFLICTED,
         "Another client has held the session for longer than an abandoned one lasts.",
         *_FOLLOW_ORDER,
-        go(P.OPENING, unless=another_holds_it),
+        go(P.OPENING, unless=another_client_has_session),
         waits_for="the other client to stop; Ready says SessionConflict",
     ),
     Phase(

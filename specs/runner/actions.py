@@ -17,7 +17,7 @@ from specs.scale_set.options import annotation, settings_of
 from specs.status import reasons
 from specs.status.reasons import Reason
 
-_HURDLES = tuple(n.Hurdle)
+_STEPS = tuple(n.RunnerStep)
 # Neither says anything about the next runner.
 _OUR_OWN = (Cause.NOT_STARTED, Cause.UNKNOWN_OUTCOME)
 _ANY_DELETION_GIVES = ("", "Error", "Completed", "ContainerStatusUnknown", facts.POD_LOST)
@@ -50,14 +50,14 @@ def read_log(v: RunnerView) -> Effects:
 
 
 def remove_pod(v: RunnerView) -> Effects:
-    hooks = v.runner.object is not None and v.runner.object.uses_hooks and facts.once_had_a_pod(v)
+    hooks = v.runner.object is not None and v.runner.object.uses_hooks and facts.has_had_a_pod(v)
     yield c.RemovePod(v.pod_ref if v.pod else msgspec.structs.replace(v.pod_ref, uid=""), hooks)
 
 
 def deregister(v: RunnerView) -> Effects:
     runner, binding = v.runner, annotation(v.state, names.MANAGER_BINDING)
     yield c.DeregisterRunner(
-        v.access, runner.name, runner.scale_set_id, runner.runner_id, facts.may_be_a_dud(v), binding
+        v.access, runner.name, runner.scale_set_id, runner.runner_id, facts.exited_0_without_a_job(v), binding
     )
 
 
@@ -73,7 +73,7 @@ def mark_aged(v: RunnerView) -> Effects:
     yield n.MarkAged()
 
 
-def note_ending(v: RunnerView) -> Effects:
+def record_ending(v: RunnerView) -> Effects:
     last_seen = v.runner.pod
     ending = (last_seen and (last_seen.exit or last_seen.disruption)) or Exit(reason=facts.POD_LOST)
     if last_seen and last_seen.deleting and ending.reason in _ANY_DELETION_GIVES:
@@ -107,7 +107,7 @@ def record_launch_failure(v: RunnerView) -> Effects:
         message = message.replace(v.subject, f"{v.state.name}-runner-*")
         conclusive = failure.cause == Cause.RATE_LIMITED or (failure.timed_out and not asked_github)
         yield n.RecordFailure(
-            n.Hurdle.LAUNCH, reason.value, message, failure.retry_after_s, conclusive=conclusive
+            n.RunnerStep.LAUNCH, reason.value, message, failure.retry_after_s, conclusive=conclusive
         )
 
 
@@ -115,14 +115,14 @@ def record_start_failure(v: RunnerView) -> Effects:
     waited = format_duration(v.deadlines.start_timeout)
     obstacle = v.pod.obstacle if v.pod else None
     message = reasons.pod_not_starting(obstacle, f"was not up after {waited}", v.runner.warnings)
-    yield n.RecordFailure(n.Hurdle.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
+    yield n.RecordFailure(n.RunnerStep.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
 
 
 def record_crash(v: RunnerView) -> Effects:
     runner = v.runner
     message = reasons.runners_failing(_image(v), present(runner.ending), runner.log_tail, runner.warnings)
     lifetime_s = round(runner.ended_at - runner.up_at, 3) if runner.up_at else 0.0
-    yield n.RecordFailure(n.Hurdle.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
+    yield n.RecordFailure(n.RunnerStep.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
 
 
 def record_early_removal(v: RunnerView) -> Effects:
@@ -134,7 +134,7 @@ def record_early_removal(v: RunnerView) -> Effects:
         lifetime_s = round(v.now - runner.first_seen, 3)
         reason = Reason.RUNNERS_FAILING.value
         yield n.RecordFailure(
-            n.Hurdle.WORK, reason, reasons.PODS_REMOVED, lifetime_s=lifetime_s, removal=True
+            n.RunnerStep.WORK, reason, reasons.PODS_REMOVED, lifetime_s=lifetime_s, removal=True
         )
 
 
@@ -156,26 +156,26 @@ def report_disruption(v: RunnerView) -> Effects:
     yield c.RecordEvent(v.set_ref, "RunnerDisrupted", message)
 
 
-def vouch_for_launch(v: RunnerView) -> Effects:
-    yield from _vouch(v, n.Hurdle.LAUNCH)
+def record_launch_success(v: RunnerView) -> Effects:
+    yield from _record_success(v, n.RunnerStep.LAUNCH)
 
 
-def vouch_for_start(v: RunnerView) -> Effects:
-    yield from _vouch(v, n.Hurdle.START)
+def record_start_success(v: RunnerView) -> Effects:
+    yield from _record_success(v, n.RunnerStep.START)
 
 
-def vouch_for_work(v: RunnerView) -> Effects:
-    yield from _vouch(v, n.Hurdle.WORK)
+def record_success(v: RunnerView) -> Effects:
+    yield from _record_success(v, n.RunnerStep.WORK)
     if v.runner.trial_s:
         yield n.PassTrial()
 
 
-def _vouch(v: RunnerView, cleared: n.Hurdle) -> Effects:
+def _record_success(v: RunnerView, cleared: n.RunnerStep) -> Effects:
     """A runner from before the failures began proves nothing about those that are made now."""
     streak = v.state.streak
     if not streak or v.runner.first_seen < streak.first_planned or not facts.is_of_current_revision(v):
         return
-    if _HURDLES.index(cleared) >= _HURDLES.index(streak.last.hurdle):
+    if _STEPS.index(cleared) >= _STEPS.index(streak.last.step):
         yield n.ClearFailures()
 
 

@@ -17,9 +17,9 @@ class Context(NamedTuple):
     revision: int
     url: str
     scale_set_id: int
-    parked: bool
+    outdated: bool
     moving: bool  # to another URL
-    leaving: bool  # the credentials may never come back
+    winding_down: bool  # deleted or moving, so its credentials may never come back
     deadlines: Deadlines
     protected: bool  # against node drains
     retry_at: float

@@ -4,7 +4,7 @@ from events.failures import Cause
 from events.objects import Exit
 from specs.capacity.counts import Tag
 from specs.capacity.scaling import can_build_runners
-from specs.fold.calls import cause, credentials_given_up
+from specs.fold.calls import cause, credentials_given_up, right_is_missing
 from specs.fold.views import RunnerView
 from specs.kube import names
 from specs.kube.pods import DISRUPTIONS, is_gated, waits_for_node
@@ -47,15 +47,15 @@ def is_of_current_revision(v: RunnerView) -> bool:
 
 
 def may_have_a_pod(v: RunnerView) -> bool:
-    return not is_unwanted(v) and can_build_runners(v) and v.tally.count(Tag.POD) < bounds(v.state)[1]
+    return not is_unwanted(v) and can_build_runners(v) and v.counts.count(Tag.POD) < bounds(v.state)[1]
 
 
-def once_had_a_pod(v: RunnerView) -> bool:
+def has_had_a_pod(v: RunnerView) -> bool:
     published = v.runner.object.status.get("phase") if v.runner.object else None
     return v.runner.pod is not None or v.runner.job is not None or published not in (None, "Pending")
 
 
-def outcome_is_unclear(v: RunnerView) -> bool:
+def outcome_is_unknown(v: RunnerView) -> bool:
     return cause(v) in _UNCLEAR
 
 
@@ -68,7 +68,7 @@ def quota_was_contended(v: RunnerView) -> bool:
 
 
 def another_waits_for_quota(v: RunnerView) -> bool:
-    return any(name != v.subject for name in v.tally.members(Tag.QUOTA))
+    return any(name != v.subject for name in v.counts.members(Tag.QUOTA))
 
 
 def pod_exists(v: RunnerView) -> bool:
@@ -135,7 +135,7 @@ def exited_with_0(v: RunnerView) -> bool:
     return v.runner.ending is not None and v.runner.ending.code == 0
 
 
-def may_be_a_dud(v: RunnerView) -> bool:
+def exited_0_without_a_job(v: RunnerView) -> bool:
     """`run.sh` exits 0 after most fatal errors too, so that code alone does not show that a job ran."""
     return exited_with_0(v) and not job_is_known(v) and not was_removed_from_outside(v)
 
@@ -153,7 +153,7 @@ def disruption(v: RunnerView) -> Exit | None:
     return next((each for each in said if each and each.reason in DISRUPTIONS), None)
 
 
-def had_proven_itself(v: RunnerView) -> bool:
+def was_up_for_long(v: RunnerView) -> bool:
     return v.runner.up_at > 0 and v.runner.ended_at - v.runner.up_at >= v.deadlines.probe_uptime
 
 
@@ -162,7 +162,7 @@ def was_removed_from_outside(v: RunnerView) -> bool:
     ending = v.runner.ending
     if not ending:
         return False
-    aged_out = ending.reason == "DeadlineExceeded" and had_proven_itself(v)
+    aged_out = ending.reason == "DeadlineExceeded" and was_up_for_long(v)
     return ending.reason in (POD_LOST, POD_DELETED, ABANDONED) or aged_out or disruption(v) is not None
 
 
@@ -173,16 +173,12 @@ def needs_no_deregistration(v: RunnerView) -> bool:
     return runner.unregistered or abandoned or (runner.completed and exited_with_0(v))
 
 
-def rights_are_gone(v: RunnerView) -> bool:
-    return cause(v) == Cause.FORBIDDEN
+def removal_is_done(v: RunnerView) -> bool:
+    return cause(v) is None or right_is_missing(v)
 
 
-def removal_is_over(v: RunnerView) -> bool:
-    return cause(v) is None or rights_are_gone(v)
-
-
-def set_is_leaving(v: RunnerView) -> bool:
-    return v.context.leaving
+def set_is_winding_down(v: RunnerView) -> bool:
+    return v.context.winding_down
 
 
 def is_cleaned_up(v: RunnerView) -> bool:
@@ -247,7 +243,7 @@ def teardown_grace(v: RunnerView) -> float | None:
     return None if given_up is None else max(given_up, v.since + v.deadlines.teardown_grace)
 
 
-def second_look(v: RunnerView) -> float:
+def recheck_time(v: RunnerView) -> float:
     return landed_by(v.runner)
 
 

@@ -4,7 +4,14 @@ A pod that may be working is deleted only from Retiring, once GitHub has removed
 reported its one job as completed.
 """
 
-from specs.fold.calls import awaiting_answer, credentials_given_up, retry_requested, retry_time, succeeded
+from specs.fold.calls import (
+    awaiting_answer,
+    credentials_given_up,
+    retry_requested,
+    retry_time,
+    right_is_missing,
+    succeeded,
+)
 from specs.fold.views import RunnerView
 from specs.runner import actions as do
 from specs.runner import guards as f
@@ -13,7 +20,7 @@ from specs.runner.phases import RunnerPhase as P
 from statemachine import Machine, Phase, after, at, go
 
 _WATCH_POD = (
-    go(P.ENDED, when=f.pod_has_ended, do=do.note_ending),
+    go(P.ENDED, when=f.pod_has_ended, do=do.record_ending),
     go(P.LOCATING, unless=f.pod_exists),
 )
 _RETIRE_IF_UNWANTED = go(P.RETIRING, when=f.is_unwanted, do=do.record_early_removal)
@@ -21,8 +28,8 @@ _EXAMINE = go(P.EXAMINING, when=f.failed_without_saying_why, unless=f.has_a_job)
 _AWAIT_START = (
     _EXAMINE,
     *_WATCH_POD,
-    go(P.IDLE, when=f.pod_is_up, do=do.vouch_for_start),
-    go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
+    go(P.IDLE, when=f.pod_is_up, do=do.record_start_success),
+    go(P.BUSY, when=f.has_a_job, do=do.record_success),
     _RETIRE_IF_UNWANTED,
     at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
 )
@@ -35,7 +42,7 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
         go(P.CREATING, when=f.was_planned),
         go(P.GONE, unless=f.object_exists),
         go(P.STARTING, when=f.pod_exists),
-        go(P.LOCATING, when=f.once_had_a_pod),
+        go(P.LOCATING, when=f.has_had_a_pod),
         go(P.IN_DOUBT),
     ),
     Phase(
@@ -56,9 +63,9 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
     Phase(
         P.CREATING_POD,
         "Its pod is created.",
-        go(P.STARTING, when=f.once_had_a_pod, do=do.vouch_for_launch),
+        go(P.STARTING, when=f.has_had_a_pod, do=do.record_launch_success),
         go(P.LOCATING, when=succeeded),
-        go(P.IN_DOUBT, when=f.outcome_is_unclear, do=do.record_launch_failure),
+        go(P.IN_DOUBT, when=f.outcome_is_unknown, do=do.record_launch_failure),
         go(P.CONTENDED, when=f.quota_was_contended),
         go(P.WAITING_FOR_QUOTA, when=f.quota_is_full, unless=f.another_waits_for_quota),
         go(P.REMOVING_POD, when=f.quota_is_full),
@@ -81,14 +88,14 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
     Phase(
         P.IN_DOUBT,
         "A request for its pod may still land, so it keeps its place below maxRunners.",
-        go(P.STARTING, when=f.once_had_a_pod),
+        go(P.STARTING, when=f.has_had_a_pod),
         after(f.pod_create_timeout, go=P.LOCATING),
     ),
     Phase(
         P.LOCATING,
         "Its pod is read directly before it is called lost. A lost pod is never built again.",
         go(P.STARTING, when=f.pod_exists),
-        go(P.ENDED, when=succeeded, do=do.note_ending),
+        go(P.ENDED, when=succeeded, do=do.record_ending),
         at(retry_time, go=P.LOCATING),
         call=do.look_for_pod,
     ),
@@ -129,11 +136,11 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
     Phase(
         P.IDLE,
         "The runner is up, and has no job.",
-        go(P.BUSY, when=f.has_a_job, do=do.vouch_for_work),
+        go(P.BUSY, when=f.has_a_job, do=do.record_success),
         _EXAMINE,
         *_WATCH_POD,
         _RETIRE_IF_UNWANTED,
-        at(f.trial_end, do=do.vouch_for_work),
+        at(f.trial_end, do=do.record_success),
         at(f.max_idle_age, do=do.mark_aged),
         _LOOK_IF_UNWATCHED,
         waits_for="a job",
@@ -144,7 +151,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         *_WATCH_POD,
         go(P.FINISHING, when=f.job_completed),
         go(P.IDLE, unless=f.has_a_job),
-        at(f.termination_overdue, go=P.ENDED, do=do.note_ending),
+        at(f.termination_overdue, go=P.ENDED, do=do.record_ending),
         _LOOK_IF_UNWATCHED,
         waits_for="its job to end",
     ),
@@ -164,20 +171,20 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         *_WATCH_POD,
         go(P.BUSY, when=f.took_a_job),
         go(P.REMOVING_POD, when=f.job_completed),
-        at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_leaving, do=do.abandon),
+        at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_winding_down, do=do.abandon),
         at(retry_time, go=P.RETIRING),
         call=do.deregister,
     ),
     Phase(
         P.EXAMINING,
         "Its pod failed and the status does not say why, so its log and Events are read.",
-        go(P.ENDED, do=do.note_ending),
+        go(P.ENDED, do=do.record_ending),
         call=do.read_log,
     ),
     Phase(
         P.ENDED,
         "The runner has exited, or its pod is lost.",
-        go(P.REMOVING_POD, unless=f.may_be_a_dud),
+        go(P.REMOVING_POD, unless=f.exited_0_without_a_job),
         after(f.message_grace, go=P.READING_LOG),
     ),
     Phase(
@@ -189,17 +196,17 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
     Phase(
         P.REMOVING_POD,
         "Its pod and Secret are deleted; without the right to, the garbage collector does it.",
-        at(retry_time, go=P.REMOVING_POD, unless=f.rights_are_gone),
-        go(P.DEREGISTERING, when=f.removal_is_over, unless=f.needs_no_deregistration),
-        go(P.RELEASING, when=f.removal_is_over),
+        at(retry_time, go=P.REMOVING_POD, unless=right_is_missing),
+        go(P.DEREGISTERING, when=f.removal_is_done, unless=f.needs_no_deregistration),
+        go(P.RELEASING, when=f.removal_is_done),
         call=do.remove_pod,
     ),
     Phase(
         P.DEREGISTERING,
         "Its registration is removed in the background; it holds no place meanwhile.",
         go(P.RELEASING, when=f.needs_no_deregistration),
-        at(f.second_look, go=P.DEREGISTERING, when=succeeded),
-        at(credentials_given_up, go=P.RELEASING, when=f.set_is_leaving, do=do.report_orphan),
+        at(f.recheck_time, go=P.DEREGISTERING, when=succeeded),
+        at(credentials_given_up, go=P.RELEASING, when=f.set_is_winding_down, do=do.report_orphan),
         after(f.deregister_timeout, go=P.RELEASING, unless=succeeded, do=do.report_orphan),
         at(retry_time, go=P.DEREGISTERING),
         call=do.deregister,

@@ -31,12 +31,12 @@ def right_was_granted(v: RunnerView) -> bool:
 
 
 def marks_were_refused(v: View) -> bool:
-    return v.tally.count(Tag.UNMARKED) > 0
+    return v.counts.count(Tag.UNMARKED) > 0
 
 
 def mark_retry_time(v: View) -> float | None:
     """The refusal says how long the worker would refuse without asking again."""
-    refused = present(v.state.track(MARKS, min(v.tally.members(Tag.UNMARKED))))
+    refused = present(v.state.track(MARKS, min(v.counts.members(Tag.UNMARKED))))
     pause = present(refused.failure).retry_after_s
     return max(refused.answered_at, v.track.answered_at) + pause if pause else None
 
@@ -50,7 +50,7 @@ def mark_pod(v: RunnerView) -> Effects:
 
 
 def mark_one_pod(v: View) -> Effects:
-    runner = v.state.runners[min(v.tally.members(Tag.UNMARKED))]
+    runner = v.state.runners[min(v.counts.members(Tag.UNMARKED))]
     yield MarkPod(present(runner.pod).ref, runner.job, v.picture.context.protected)
 
 

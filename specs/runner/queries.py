@@ -24,5 +24,5 @@ def is_current(runner: Runner, context: Context) -> bool:
 def is_wanted(runner: Runner, context: Context) -> bool:
     """It may take a job."""
     deleted = runner.object_gone or (runner.object is not None and runner.object.deleting)
-    parked = context.parked and runner.purpose == Purpose.DEMAND
-    return is_current(runner, context) and not (deleted or parked or runner.dismissed or context.moving)
+    refused = context.outdated and runner.purpose == Purpose.DEMAND
+    return is_current(runner, context) and not (deleted or refused or runner.dismissed or context.moving)

@@ -17,7 +17,7 @@ SETTLING_S = 5.0
 SHORTEST_LIFE_S = 5.0
 
 
-def died_at_work(v: RunnerView) -> bool:
+def died_during_job(v: RunnerView) -> bool:
     if not (f.has_ended(v) and f.job_is_known(v)) or f.exited_with_0(v):
         return False
     if v.runner.pod is None:
@@ -62,7 +62,7 @@ def job_is_over(v: RunnerView) -> bool:
     return f.job_is_known(v) and (f.has_ended(v) or f.is_cleaned_up(v))
 
 
-def counts_against_the_set(v: RunnerView) -> bool:
+def counts_as_failure(v: RunnerView) -> bool:
     blameless = f.was_removed_from_outside(v) or v.runner.dismissed != ""
     return f.has_ended(v) and f.is_of_current_revision(v) and not blameless
 
@@ -71,23 +71,23 @@ def was_still_registered(v: RunnerView) -> bool:
     return v.runner.outlived_by_registration
 
 
-def no_job_can_have_been_missed(v: RunnerView) -> bool:
+def no_message_was_missed(v: RunnerView) -> bool:
     listening = v.state.phase(SESSION) == SessionPhase.LISTENING
-    return listening and f.was_planned(v) and counts_against_the_set(v) and not v.runner.held_busy
+    return listening and f.was_planned(v) and counts_as_failure(v) and not v.runner.held_busy
 
 
 def no_job_is_assigned(v: RunnerView) -> bool:
     counted = statistics(v.state)
-    return counted is not None and counted.assigned <= v.tally.count(Tag.BUSY)
+    return counted is not None and counted.assigned <= v.counts.count(Tag.BUSY)
 
 
-def probe_worked_unheard(v: RunnerView) -> bool:
+def probe_ran_a_job(v: RunnerView) -> bool:
     """A parked set has no session to name its probe's job, but only a job ends a registration by itself."""
     runner = v.runner
-    return v.context.parked and runner.trial_s > 0 and runner.unregistered and not was_still_registered(v)
+    return v.context.outdated and runner.trial_s > 0 and runner.unregistered and not was_still_registered(v)
 
 
-def completion_may_predate_epoch(v: RunnerView) -> bool:
+def completion_may_be_lost(v: RunnerView) -> bool:
     return not v.runner.job_heard and (v.runner.unregistered or not v.runner.called_busy_at)
 
 
@@ -123,15 +123,15 @@ VERDICT_MACHINE = Machine[RunnerView](
     Phase(
         P.OPEN,
         "The runner has not ended.",
-        go(P.JOB_LOST, when=died_at_work, do=do.report_lost_job),
+        go(P.JOB_LOST, when=died_during_job, do=do.report_lost_job),
         go(P.JOB_LOST, when=job_was_cut_short, do=do.report_lost_job),
         go(P.SETTLED, when=(job_is_over, f.job_completed)),
         go(P.UNREPORTED, when=job_is_over),
         go(P.SETTLED, when=(f.refused_as_too_old, f.is_of_current_revision), do=do.record_refusal),
         go(P.TURNED_AWAY, when=(was_disrupted, was_never_up), do=do.report_disruption),
         go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
-        go(P.SUSPECT, when=f.may_be_a_dud),
-        go(P.CRASHED, when=counts_against_the_set, do=do.record_crash),
+        go(P.SUSPECT, when=f.exited_0_without_a_job),
+        go(P.CRASHED, when=counts_as_failure, do=do.record_crash),
         go(P.CRASHED, when=f.has_ended, do=do.record_early_removal),
         go(P.SETTLED, when=f.is_cleaned_up),
         waits_for="the runner to end",
@@ -148,24 +148,24 @@ VERDICT_MACHINE = Machine[RunnerView](
             unless=is_deregistered,
             do=do.report_lost_job,
         ),
-        after(message_lag, go=P.SETTLED, when=completion_may_predate_epoch),
+        after(message_lag, go=P.SETTLED, when=completion_may_be_lost),
         at(report_timeout, go=P.SETTLED),
     ),
     Phase(
         P.SUSPECT,
         "It exited 0 with no job known. It keeps its place until a message shows whether it worked.",
-        go(P.UNREPORTED, when=f.job_is_known, do=do.vouch_for_work),
+        go(P.UNREPORTED, when=f.job_is_known, do=do.record_success),
         go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
-        go(P.SETTLED, unless=counts_against_the_set),
-        go(P.SETTLED, when=probe_worked_unheard, do=do.vouch_for_work),
+        go(P.SETTLED, unless=counts_as_failure),
+        go(P.SETTLED, when=probe_ran_a_job, do=do.record_success),
         # An eviction can look like this too. If new runners cannot work, its successor will show that.
-        after(message_lag, go=P.SETTLED, when=(was_still_registered, f.had_proven_itself)),
+        after(message_lag, go=P.SETTLED, when=(was_still_registered, f.was_up_for_long)),
         after(message_lag, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
         go(P.SETTLED, when=f.is_cleaned_up, unless=(f.was_planned, was_still_registered)),
         after(
             half_report_timeout,
             go=P.SETTLED,
-            when=(no_job_can_have_been_missed, no_job_is_assigned),
+            when=(no_message_was_missed, no_job_is_assigned),
             do=do.record_crash,
         ),
         after(half_report_timeout, go=P.UNEXPLAINED),
@@ -173,15 +173,15 @@ VERDICT_MACHINE = Machine[RunnerView](
     Phase(
         P.UNEXPLAINED,
         "Its place is free again, but a hung poll may still hold back the message about its job.",
-        go(P.UNREPORTED, when=(f.job_is_known, job_outlived_runner), do=do.vouch_for_work),
-        go(P.SETTLED, when=f.job_is_known, do=do.vouch_for_work),
-        after(longest_poll, go=P.SETTLED, when=no_job_can_have_been_missed, do=do.record_crash),
+        go(P.UNREPORTED, when=(f.job_is_known, job_outlived_runner), do=do.record_success),
+        go(P.SETTLED, when=f.job_is_known, do=do.record_success),
+        after(longest_poll, go=P.SETTLED, when=no_message_was_missed, do=do.record_crash),
         after(longest_poll, go=P.SETTLED),
     ),
     Phase(
         P.CRASHED,
         "It died with no job known, though a late message may yet name one.",
-        go(P.JOB_LOST, when=f.job_is_known, do=(do.report_lost_job, do.vouch_for_work)),
+        go(P.JOB_LOST, when=f.job_is_known, do=(do.report_lost_job, do.record_success)),
         at(report_timeout, go=P.SETTLED),
     ),
     Phase(

@@ -39,7 +39,7 @@ def has_drifted(v: RunnerSetView) -> bool:
 
 
 def has_runners(v: RunnerSetView) -> bool:
-    return v.tally.count(Tag.PRESENT, v.object.uid) > 0
+    return v.counts.count(Tag.PRESENT, v.object.uid) > 0
 
 
 def create(v: RunnerSetView) -> Effects:

@@ -23,7 +23,7 @@ def lost_its_set(runner_set: RunnerSetObject) -> bool:
     return bool(runner_set.anchored) and not runner_set.owner_uid
 
 
-def runner_design(state: State) -> str:
+def runner_spec_key(state: State) -> str:
     """Equal for runners that are built alike."""
     current = current_runner_set(state)
     if not current:

@@ -1,7 +1,7 @@
 """Which spec a set serves: its own once that is known to be good, and until then its last good one."""
 
 from events.commands import CheckAccess, RecordEvent
-from events.notes import AcceptSpec, Blueprint
+from events.notes import AcceptedSpec, AcceptSpec
 from events.objects import Meta, SetSpec
 from specs.fold.calls import Effects, awaiting_answer, retry_time, succeeded
 from specs.fold.views import View, present
@@ -31,7 +31,7 @@ def templates_are_known(v: View) -> bool:
     )
 
 
-def access_is_proven(v: View) -> bool:
+def access_was_checked(v: View) -> bool:
     accepted, spec = v.state.accepted, v.set.spec
     if not accepted or accepted.spec.access != spec.access:
         return False
@@ -39,20 +39,20 @@ def access_is_proven(v: View) -> bool:
 
 
 def spec_differs(v: View) -> bool:
-    return v.state.accepted != _blueprint(v)
+    return v.state.accepted != _as_accepted(v)
 
 
 def check_is_obsolete(v: View) -> bool:
     return v.track.request != _check(v) or version_is_unsupported(v) or spec_is_invalid(v)
 
 
-def children_hold_a_spec(v: View) -> bool:
+def children_have_a_spec(v: View) -> bool:
     current = v.picture.current
     return not v.state.accepted and current is not None and current.spec.template.digest in v.state.templates
 
 
 def accept_spec(v: View) -> Effects:
-    yield AcceptSpec(_blueprint(v))
+    yield AcceptSpec(_as_accepted(v))
     extras, accepted = v.set.spec.listener_extras, v.state.accepted
     if v.set.spec.template.restarts and not _restarts_were_reported(v):
         message = (
@@ -87,7 +87,7 @@ def read_spec_from_children(v: View) -> Effects:
         runner_meta=current.runner_meta,
         secret_meta=current.spec.secret_meta,
     )
-    yield AcceptSpec(Blueprint(spec))
+    yield AcceptSpec(AcceptedSpec(spec))
 
 
 def check_access(v: View) -> Effects:
@@ -102,8 +102,8 @@ def _check(v: View) -> CheckAccess:
     return CheckAccess(v.set.spec.access, v.set.spec.group)
 
 
-def _blueprint(v: View) -> Blueprint:
-    return Blueprint(v.set.spec, v.set.generation, Meta(v.set.meta.labels))
+def _as_accepted(v: View) -> AcceptedSpec:
+    return AcceptedSpec(v.set.spec, v.set.generation, Meta(v.set.meta.labels))
 
 
 ADMISSION_MACHINE = Machine[View](
@@ -112,10 +112,10 @@ ADMISSION_MACHINE = Machine[View](
     Phase(
         P.REVIEWING,
         "The spec is new, or was edited.",
-        stay(when=children_hold_a_spec, do=read_spec_from_children),
+        stay(when=children_have_a_spec, do=read_spec_from_children),
         go(P.UNSUPPORTED, when=version_is_unsupported),
         go(P.INVALID, when=spec_is_invalid),
-        go(P.CHECKING, unless=access_is_proven),
+        go(P.CHECKING, unless=access_was_checked),
         go(P.ACCEPTED, when=templates_are_known, do=accept_spec),
         waits_for="the watch to bring the edited template",
     ),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from events.notes import Blueprint
+from events.notes import AcceptedSpec
 from events.objects import ListenerObject, ListenerSpec, Meta, RunnerSetObject, RunnerSpec
 from specs.fold.state import State
 from specs.kube import metadata, names
@@ -43,17 +43,17 @@ def plan_of(state: State) -> Plan:
     outdated = is_outdated(state)
     if not state.accepted or not is_active(state) or not scale_set_id:
         return Plan(parked=outdated and not url_is_changing(state))
-    blueprint = state.accepted
-    runner_set = _runner_set(state, blueprint, scale_set_id, current)
+    accepted = state.accepted
+    runner_set = _runner_set(state, accepted, scale_set_id, current)
     if not current:
         return Plan(runner_set)
-    retried = state.runner_sets[current.name].vindicated_revision == current.revision
+    retried = state.runner_sets[current.name].probed_revision == current.revision
     meta_drift = current.runner_meta != runner_set.runner_meta
     needs_revision = current.spec != runner_set.spec or (outdated and (meta_drift or retried))
     in_step = not (needs_revision or meta_drift or any(metadata.changes(current.meta, runner_set.meta)))
     parked = outdated and not needs_revision
     may_listen = in_step and not parked and state.phase(REGISTRATION) in _AT_REST
-    listener = _listener(state, blueprint, scale_set_id, current)
+    listener = _listener(state, accepted, scale_set_id, current)
     return Plan(runner_set, listener, needs_revision, in_step, parked, may_listen)
 
 
@@ -68,39 +68,39 @@ def has_drifted(listener: ListenerObject, wanted: WantedListener) -> bool:
 
 
 def _runner_set(
-    state: State, blueprint: Blueprint, scale_set_id: int, current: RunnerSetObject | None
+    state: State, accepted: AcceptedSpec, scale_set_id: int, current: RunnerSetObject | None
 ) -> WantedRunnerSet:
-    spec = blueprint.spec
+    spec = accepted.spec
     recorded = {key: annotation(state, key) for key in (names.GROUP_NAME, names.SCALE_SET_NAME)}
-    meta = _meta(state, blueprint, spec.runner_set_meta, "runner-set", recorded)
+    meta = _meta(state, accepted, spec.runner_set_meta, "runner-set", recorded)
     return WantedRunnerSet(
         RunnerSpec(spec.access, scale_set_id, spec.template, spec.secret_meta),
         spec.runner_meta,
-        current.meta if current and not blueprint.generation else meta,
+        current.meta if current and not accepted.generation else meta,
     )
 
 
 def _listener(
-    state: State, blueprint: Blueprint, scale_set_id: int, current: RunnerSetObject
+    state: State, accepted: AcceptedSpec, scale_set_id: int, current: RunnerSetObject
 ) -> WantedListener:
-    spec = blueprint.spec
+    spec = accepted.spec
     wanted = ListenerSpec(spec.access, scale_set_id, current.name, *bounds(state), spec.listener_extras)
     # A spec read back from the children knows neither the listener's name nor its metadata.
-    if not blueprint.generation and (existing := live_listeners(state)):
+    if not accepted.generation and (existing := live_listeners(state)):
         return WantedListener(existing[0].name, wanted, existing[0].meta)
     name = names.listener_name(state.namespace, state.name, spec.group, spec.access.url)
     return WantedListener(
-        name, wanted, _meta(state, blueprint, spec.listener_meta, "runner-scale-set-listener", {})
+        name, wanted, _meta(state, accepted, spec.listener_meta, "runner-scale-set-listener", {})
     )
 
 
 def _meta(
-    state: State, blueprint: Blueprint, given: Meta, component: str, annotations: dict[str, str]
+    state: State, accepted: AcceptedSpec, given: Meta, component: str, annotations: dict[str, str]
 ) -> Meta:
-    inherited = {key: value for key, value in blueprint.meta.labels.items() if key not in metadata.URL_LABELS}
+    inherited = {key: value for key, value in accepted.meta.labels.items() if key not in metadata.URL_LABELS}
     labels = {
         **metadata.inheritable(state, {**given.labels, **inherited}),
         **metadata.own_labels(state, component),
-        **metadata.url_labels(blueprint.spec.access.url),
+        **metadata.url_labels(accepted.spec.access.url),
     }
     return metadata.managed(labels, {**given.annotations, **annotations})

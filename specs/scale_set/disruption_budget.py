@@ -23,7 +23,7 @@ def protection_was_switched(v: View) -> bool:
 
 
 def has_busy_runners(v: View) -> bool:
-    return v.tally.count(Tag.WORKING) > 0
+    return v.counts.count(Tag.HAS_JOB) > 0
 
 
 def recheck_interval(v: View) -> float:

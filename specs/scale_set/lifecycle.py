@@ -10,7 +10,7 @@ from specs.fold.calls import (
     credentials_given_up,
     release_of,
     retry_time,
-    set_is_claimed,
+    set_has_finalizer,
     set_is_deleted,
     succeeded,
 )
@@ -34,7 +34,7 @@ from specs.scale_set.registration import (
 from statemachine import Machine, Phase, at, go, stay
 
 
-def version_calls_for_deletion(v: View) -> bool:
+def version_requires_deletion(v: View) -> bool:
     unsupported = v.state.phase(ADMISSION) == AdmissionPhase.UNSUPPORTED
     return unsupported and settings_of(v.state).delete_on_version_mismatch
 
@@ -48,7 +48,7 @@ def runner_set_is_missing(v: View) -> bool:
     if not v.plan.runner_set or v.picture.current or planned:
         return False
     # The set's own name is worth waiting for, but not while jobs wait behind another's long one.
-    return v.state.name not in v.state.runner_sets or (v.load.waiting > 0 and v.tally.count(Tag.WORKING) > 0)
+    return v.state.name not in v.state.runner_sets or (v.load.waiting > 0 and v.counts.count(Tag.HAS_JOB) > 0)
 
 
 def listener_is_missing(v: View) -> bool:
@@ -61,7 +61,7 @@ def parked_listener_is_renamed(v: View) -> bool:
     return wanted is not None and wanted.name not in v.state.listeners and bool(live_listeners(v.state))
 
 
-def is_settled(v: View) -> bool:
+def is_up_to_date(v: View) -> bool:
     state, wanted = v.state, v.plan.listener
     if state.phase(ADMISSION) != AdmissionPhase.ACCEPTED or not wanted or not v.plan.may_listen:
         return False
@@ -79,7 +79,7 @@ def has_runner_sets(v: View) -> bool:
     return any(each is None or each.owner_uid == v.set.uid or lost_its_set(each) for each in known)
 
 
-def all_is_quiet(v: View) -> bool:
+def session_and_registration_are_idle(v: View) -> bool:
     """No session is open, and no call is out whose answer would have to be recorded."""
     at_rest = (RegistrationPhase.REGISTERED, RegistrationPhase.UNREGISTERED, "")
     return v.state.phase(SESSION) == SessionPhase.CLOSED and v.state.phase(REGISTRATION) in at_rest
@@ -125,10 +125,10 @@ def release(v: View) -> Effects:
 
 
 _ALWAYS = (
-    go(P.REMOVING_LISTENERS, when=(set_is_deleted, set_is_claimed)),
+    go(P.REMOVING_LISTENERS, when=(set_is_deleted, set_has_finalizer)),
     go(P.RELEASED, when=set_is_deleted),
-    go(P.DISCARDING, when=(version_calls_for_deletion, set_is_claimed)),
-    go(P.CLAIMING, unless=set_is_claimed),
+    go(P.DISCARDING, when=(version_requires_deletion, set_has_finalizer)),
+    go(P.CLAIMING, unless=set_has_finalizer),
 )
 
 SET_MACHINE = Machine[View](
@@ -141,7 +141,7 @@ SET_MACHINE = Machine[View](
         go(P.OUTDATED, when=is_parked),
         stay(when=runner_set_is_missing, do=plan_runner_set),
         stay(when=listener_is_missing, do=plan_listener),
-        go(P.RUNNING, when=is_settled),
+        go(P.RUNNING, when=is_up_to_date),
         waits_for="its spec, registration, runner set and listener; Ready says which",
     ),
     Phase(
@@ -157,7 +157,7 @@ SET_MACHINE = Machine[View](
         "All of its current generation is in place.",
         *_ALWAYS,
         go(P.OUTDATED, when=is_parked),
-        go(P.PENDING, unless=is_settled),
+        go(P.PENDING, unless=is_up_to_date),
         waits_for="an edit or a deletion",
     ),
     Phase(
@@ -172,7 +172,7 @@ SET_MACHINE = Machine[View](
         P.DISCARDING,
         "Its chart version is not served, and the controller is set to delete such sets.",
         go(P.PENDING, when=succeeded),
-        go(P.PENDING, unless=version_calls_for_deletion),
+        go(P.PENDING, unless=version_requires_deletion),
         at(retry_time, go=P.DISCARDING),
         call=delete_set,
     ),
@@ -185,7 +185,7 @@ SET_MACHINE = Machine[View](
     Phase(
         P.REMOVING_RUNNERS,
         "Its runner sets drain.",
-        go(P.VERIFYING, when=all_is_quiet, unless=has_runner_sets),
+        go(P.VERIFYING, when=session_and_registration_are_idle, unless=has_runner_sets),
         waits_for="its running jobs; Ready says Deleting",
     ),
     Phase(

@@ -16,7 +16,7 @@ def pause_requested(v: View) -> bool:
 
 
 def work_is_left(v: View) -> bool:
-    return v.load.target > 0 or v.tally.count(Tag.SLOT) > 0
+    return v.load.target > 0 or v.counts.count(Tag.SLOT) > 0
 
 
 def settling_time(v: View) -> float:

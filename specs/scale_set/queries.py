@@ -10,13 +10,13 @@ from specs.scale_set.options import annotation
 from specs.scale_set.phases import REGISTRATION, RegistrationPhase
 
 
-def is_claimed(state: State) -> bool:
+def has_finalizer(state: State) -> bool:
     return state.set is not None and names.SET_FINALIZER in state.set.finalizers
 
 
 def is_active(state: State) -> bool:
     """Things may be created for the set."""
-    return bool(state.set and not state.set.deleting and state.accepted and is_claimed(state))
+    return bool(state.set and not state.set.deleting and state.accepted and has_finalizer(state))
 
 
 def scale_set_id(state: State) -> int:

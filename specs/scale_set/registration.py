@@ -47,20 +47,20 @@ def listener_awaits_confirmation(v: View) -> bool:
     return unconfirmed and not v.state.listeners and v.plan.may_listen
 
 
-def an_edit_may_be_half_made(v: View) -> bool:
+def edit_may_be_partly_applied(v: View) -> bool:
     """An earlier epoch may have moved or renamed the scale set for an edit that was taken back since."""
-    spec, generation = v.blueprint.spec, v.set.generation
+    spec, generation = v.accepted.spec, v.set.generation
     unsettled = v.set.status.get("observedGeneration", generation) < generation - 1
     return unsettled and not v.state.registration.found and bool(spec.group or spec.scale_set_name)
 
 
 def group_differs(v: View) -> bool:
-    recorded, wanted = annotation(v.state, names.GROUP_NAME), v.blueprint.spec.group
+    recorded, wanted = annotation(v.state, names.GROUP_NAME), v.accepted.spec.group
     return _follows_spec(v) and (not recorded or wanted.lower() not in ("", recorded.lower()))
 
 
 def name_differs(v: View) -> bool:
-    recorded, wanted = annotation(v.state, names.SCALE_SET_NAME), v.blueprint.spec.scale_set_name
+    recorded, wanted = annotation(v.state, names.SCALE_SET_NAME), v.accepted.spec.scale_set_name
     return _follows_spec(v) and wanted.lower() not in ("", recorded.lower())
 
 
@@ -68,7 +68,7 @@ def record_is_incomplete(v: View) -> bool:
     """The extra labels were edited or never compared, or a mark that we keep on the set is missing."""
     unlabelled = annotation(v.state, names.REGISTERED_LABELS) != _as_text(_extra_labels(v))
     unmarked = not annotation(v.state, names.REGISTERED_URL) or bool(_url_label_changes(v))
-    return v.blueprint.generation > 0 and (unlabelled or unmarked)
+    return v.accepted.generation > 0 and (unlabelled or unmarked)
 
 
 def record_is_outdated(v: View) -> bool:
@@ -84,7 +84,7 @@ def labels_were_ignored(v: View) -> bool:
 
 def old_url_is_drained(v: View) -> bool:
     closed = v.state.phase(SESSION) == SessionPhase.CLOSED
-    return closed and not v.state.listeners and not v.tally.count(Tag.PRESENT)
+    return closed and not v.state.listeners and not v.counts.count(Tag.PRESENT)
 
 
 def credentials_are_known(v: View) -> bool:
@@ -96,24 +96,24 @@ def credentials_patience(v: View) -> float:
 
 
 def register(v: View) -> Effects:
-    spec = v.blueprint.spec
+    spec = v.accepted.spec
     yield c.RegisterScaleSet(spec.access, spec.scale_set_name or v.state.name, spec.group, _extra_labels(v))
 
 
 def confirm(v: View) -> Effects:
-    yield c.GetScaleSet(v.blueprint.spec.access, scale_set_id(v.state))
+    yield c.GetScaleSet(v.accepted.spec.access, scale_set_id(v.state))
 
 
 def move(v: View) -> Effects:
-    yield c.MoveScaleSet(v.blueprint.spec.access, scale_set_id(v.state), v.blueprint.spec.group)
+    yield c.MoveScaleSet(v.accepted.spec.access, scale_set_id(v.state), v.accepted.spec.group)
 
 
 def rename(v: View) -> Effects:
-    yield c.RenameScaleSet(v.blueprint.spec.access, scale_set_id(v.state), v.blueprint.spec.scale_set_name)
+    yield c.RenameScaleSet(v.accepted.spec.access, scale_set_id(v.state), v.accepted.spec.scale_set_name)
 
 
 def patch_labels(v: View) -> Effects:
-    yield c.LabelScaleSet(v.blueprint.spec.access, scale_set_id(v.state), _extra_labels(v))
+    yield c.LabelScaleSet(v.accepted.spec.access, scale_set_id(v.state), _extra_labels(v))
 
 
 def record_registration(v: View) -> Effects:
@@ -173,11 +173,11 @@ def ignored_labels_advice(wanted: str, has: str) -> str:
 
 def _follows_spec(v: View) -> bool:
     """A parked set, or one that serves a spec read back from its children, stays where it is."""
-    return v.blueprint.generation > 0 and not v.plan.parked
+    return v.accepted.generation > 0 and not v.plan.parked
 
 
 def _extra_labels(v: View) -> tuple[str, ...]:
-    spec = v.blueprint.spec
+    spec = v.accepted.spec
     name = spec.scale_set_name or annotation(v.state, names.SCALE_SET_NAME) or v.state.name
     unique: dict[str, str] = {}
     for label in spec.scale_set_labels:
@@ -192,7 +192,7 @@ def _labels_match(v: View) -> bool:
 
 
 def _url_label_changes(v: View) -> metadata.Changes:
-    wanted = {**dict.fromkeys(metadata.URL_LABELS), **metadata.url_labels(v.blueprint.spec.access.url)}
+    wanted = {**dict.fromkeys(metadata.URL_LABELS), **metadata.url_labels(v.accepted.spec.access.url)}
     return metadata.differences(v.set.meta.labels, wanted)
 
 
@@ -254,7 +254,7 @@ REGISTRATION_MACHINE = Machine[View](
         go(P.RENAMING, when=(set_is_active, name_differs)),
         go(P.LABELLING, when=(set_is_active, record_is_incomplete)),
         go(P.CONFIRMING, when=listener_awaits_confirmation),
-        go(P.CONFIRMING, when=(set_is_active, an_edit_may_be_half_made)),
+        go(P.CONFIRMING, when=(set_is_active, edit_may_be_partly_applied)),
         waits_for="an edit, or a call that GitHub refuses",
     ),
     Phase(

@@ -70,7 +70,7 @@ def of_listener(state: State, listener: ListenerObject) -> Status:
 
 def of_runner_set(picture: Picture, runner_set: RunnerSetObject, shown: Status) -> Status:
     outdated = runner_set is picture.current and is_outdated(picture.state)
-    applied = outdated or not picture.tally.count(Tag.STALE, runner_set.uid)
+    applied = outdated or not picture.counts.count(Tag.STALE, runner_set.uid)
     current, counts = _counts(picture, runner_set.uid)
     return {
         "phase": "Outdated" if outdated else "Running",
@@ -127,7 +127,7 @@ def _timestamp(moment: float) -> str:
 def _counts(picture: Picture, owner_uid: str) -> tuple[int, Status]:
     """Failed runners are shown, but are never part of the current count."""
     pending, running, failed = (
-        picture.tally.count(tag, owner_uid) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
+        picture.counts.count(tag, owner_uid) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
     )
     counts = {
         "pendingEphemeralRunners": pending,

@@ -97,7 +97,7 @@ def _failing_child(p: Picture) -> Diagnosis:
 
 
 def _first(p: Picture, tag: Tag) -> Runner | None:
-    members = p.tally.members(tag)
+    members = p.counts.members(tag)
     return p.state.runners[min(members)] if members else None
 
 
@@ -108,9 +108,9 @@ def _deleting(p: Picture) -> Diagnosis:
     trouble = _failing_call(state.track(SET), "An object of the release") or _failing_child(p)
     if trouble:
         return Reason.DELETING, f"The deletion is held up. {trouble[1]}"
-    if busy := p.tally.count(Tag.WORKING):
+    if busy := p.counts.count(Tag.HAS_JOB):
         return Reason.DELETING, f"Waiting for {busy} running job(s) to finish; none is interrupted."
-    if stuck := _first(p, Tag.STRUGGLING):
+    if stuck := _first(p, Tag.CALL_FAILING):
         found = _failing_call(state.track(RUNNER, stuck.name), "A runner")
         if found:
             return Reason.DELETING, f"Runner {stuck.name} cannot be removed yet. {found[1]}"
@@ -179,9 +179,9 @@ def _backing_off(p: Picture) -> Diagnosis:
     return None
 
 
-def _locked_out(p: Picture) -> Diagnosis:
+def _removal_failing(p: Picture) -> Diagnosis:
     in_the_way = p.load.waiting > 0 and p.load.free_slots <= 0
-    runner = _first(p, Tag.LOCKED_OUT) or (_first(p, Tag.RETIRING_IN_VAIN) if in_the_way else None)
+    runner = _first(p, Tag.NO_CREDENTIALS) or (_first(p, Tag.RETIREMENT_FAILING) if in_the_way else None)
     return _failing_call(p.state.track(RUNNER, runner.name), "A runner") if runner else None
 
 
@@ -190,9 +190,9 @@ def _pods(p: Picture) -> Diagnosis:
         return Reason.PODS_REFUSED, reasons.over_quota(runner.over_quota)
     overdue = p.state.phase(SCHEDULING) == SlowStartPhase.OVERDUE
     for tag in (Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED) if overdue else (Tag.STUCK,):
-        if p.tally.count(tag):
+        if p.counts.count(tag):
             # Only a few pods' Events are read at a time.
-            runners = (p.state.runners[name] for name in p.tally.members(tag))
+            runners = (p.state.runners[name] for name in p.counts.members(tag))
             runner = min(runners, key=lambda each: (not each.warnings, each.name))
             message = reasons.pod_not_starting(present(runner.pod).obstacle, warnings=runner.warnings)
             return Reason.PODS_NOT_STARTING, message
@@ -263,5 +263,5 @@ def _reconciling(p: Picture) -> Diagnosis:
 
 _RANKED: tuple[Callable[[Picture], Diagnosis], ...] = (
     *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
-    *(_pods, _backing_off, _locked_out, _jobs, _annotations, _reconciling),
+    *(_pods, _backing_off, _removal_failing, _jobs, _annotations, _reconciling),
 )

@@ -51,11 +51,11 @@ def _is_there(v: ChildView) -> bool:
     return v.record.object is not None and not v.record.vanished
 
 
-def counter_pause(v: View) -> float:
+def next_write_time(v: View) -> float:
     return retry_time(v) or max(v.track.answered_at, v.since) + COUNTER_PAUSE_S
 
 
-def at_once(v: View) -> float:
+def immediately(v: View) -> float:
     return retry_time(v) or 0.0
 
 
@@ -65,11 +65,11 @@ def runner_status_is_stale(v: RunnerView) -> bool:
     return wanted is not None and wanted != _shown(v, seen)
 
 
-def runner_has_settled(v: RunnerView) -> float:
+def runner_status_time(v: RunnerView) -> float:
     """Most pods come up and get a job within moments, and one write then shows both."""
     runner = v.runner
     if runner.job or runner.ending:
-        return at_once(v)
+        return immediately(v)
     return retry_time(v) or (
         runner.up_at + COUNTER_PAUSE_S if runner.up_at else runner.first_seen + PENDING_PAUSE_S
     )
@@ -107,10 +107,10 @@ def runner_set_status_is_stale(v: RunnerSetView) -> bool:
     return _is_there(v) and _runner_set_status(v) != _shown(v, v.object)
 
 
-def runner_set_has_settled(v: RunnerSetView) -> float:
+def runner_set_status_time(v: RunnerSetView) -> float:
     """Outdated is written at once, since the status is what keeps it across a loss of the log."""
-    parked = _runner_set_status(v)["phase"] == "Outdated" != _shown(v, v.object).get("phase")
-    return at_once(v) if parked else counter_pause(v)
+    became_outdated = _runner_set_status(v)["phase"] == "Outdated" != _shown(v, v.object).get("phase")
+    return immediately(v) if became_outdated else next_write_time(v)
 
 
 def write_runner_set_status(v: RunnerSetView) -> Effects:
@@ -126,7 +126,7 @@ def set_status_is_stale(v: View) -> bool:
     return _set_status(v) != _shown(v, v.set)
 
 
-def set_has_settled(v: View) -> float:
+def set_status_time(v: View) -> float:
     shown, wanted = _shown(v, v.set), _set_status(v)
     # A new epoch has not heard from the session yet, which is no reason to take back Ready.
     if (
@@ -137,7 +137,7 @@ def set_has_settled(v: View) -> float:
     ):
         return max(v.since, v.state.accepted_at) + NEW_EPOCH_PAUSE_S
     news = _headline(shown) != _headline(wanted)
-    return at_once(v) if news else counter_pause(v)
+    return immediately(v) if news else next_write_time(v)
 
 
 def write_set_status(v: View) -> Effects:
@@ -170,34 +170,34 @@ RUNNER_STATUS_MACHINE = publisher(
     RUNNER_STATUS,
     "Shows a runner's phase, registration and job.",
     runner_status_is_stale,
-    runner_has_settled,
+    runner_status_time,
     write_runner_status,
 )
 LISTENER_STATUS_MACHINE = publisher(
     LISTENER_STATUS,
     "Keeps the session's id, so that a restart can resume it.",
     listener_status_is_stale,
-    at_once,
+    immediately,
     write_listener_status,
 )
 REPLICAS_MACHINE = publisher(
     REPLICAS,
     "Shows the target as the runner set's replicas.",
     replicas_are_stale,
-    counter_pause,
+    next_write_time,
     write_replicas,
 )
 RUNNER_SET_STATUS_MACHINE = publisher(
     RUNNER_SET_STATUS,
     "Shows a runner set's counts, phase and applied revision.",
     runner_set_status_is_stale,
-    runner_set_has_settled,
+    runner_set_status_time,
     write_runner_set_status,
 )
 SET_STATUS_MACHINE = publisher(
     SET_STATUS,
     "Shows a scale set's phase, counts and Ready condition.",
     set_status_is_stale,
-    set_has_settled,
+    set_status_time,
     write_set_status,
 )

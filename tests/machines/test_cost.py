@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from events.facts import Entry, MessageReceived, Observed
 from events.jobs import Job, JobUpdate, Stage, Statistics
 from events.objects import Exit
-from specs.capacity.counts import Tally
+from specs.capacity.counts import Counts
 from specs.fold.engine import Fold
 from statemachine import Move
 
@@ -59,7 +59,7 @@ def test_an_event_costs_as_many_guards_with_2000_runners_as_with_100(world, monk
     monkeypatch.setattr(Fold, "on_move", None)
     crowds, calls = [Crowd(world, ci, size) for size in (100, 2000)], []
     counted(monkeypatch, Move, "allows", calls)
-    counted(monkeypatch, Tally, "update", calls)
+    counted(monkeypatch, Counts, "update", calls)
     for what, event in EVENTS.items():
         costs = []
         for crowd in crowds:

@@ -11,7 +11,7 @@ from events import commands as c
 from events.failures import CallFailed
 from events.results import RunnerDeregistered
 from events.settings import Deadlines
-from specs.capacity.counts import Tag, Tally
+from specs.capacity.counts import Counts, Tag
 from specs.capacity.demand import Load
 from specs.fold.engine import Fold
 from specs.kube import names
@@ -42,14 +42,14 @@ def deregistration_ignores_a_running_job(monkeypatch):
 
 
 def pods_are_not_counted(monkeypatch):
-    count, initialize = Tally.count, Load.__init__
+    count, initialize = Counts.count, Load.__init__
 
-    def without_a_ceiling(load, state, tally):
-        initialize(load, state, tally)
+    def without_a_ceiling(load, state, counts):
+        initialize(load, state, counts)
         load.shortfall += load.capacity == load.maximum > 0
 
     monkeypatch.setattr(
-        Tally, "count", lambda tally, tag, *owner: 0 if tag == Tag.POD else count(tally, tag, *owner)
+        Counts, "count", lambda counts, tag, *owner: 0 if tag == Tag.POD else count(counts, tag, *owner)
     )
     monkeypatch.setattr(Load, "__init__", without_a_ceiling)
 

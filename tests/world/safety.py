@@ -91,7 +91,7 @@ class Safety:
         for step in decision.steps:
             for effect in step.effects:
                 if isinstance(effect, AcceptSpec):
-                    self._accepted[key] = state.set.uid, effect.blueprint.generation
+                    self._accepted[key] = state.set.uid, effect.accepted.generation
                 elif isinstance(effect, c.CreatePod):
                     self._launched_under[effect.name] = self._accepted[key]
                 elif isinstance(effect, c.RecordEvent) and effect.reason.endswith("Orphaned"):

@@ -41,7 +41,7 @@ class Shared(msgspec.Struct, frozen=True):
     meter: "JobMeter | None" = None
 
 
-class _Wish(msgspec.Struct, frozen=True):
+class _Order(msgspec.Struct, frozen=True):
     assignment: Assignment
     order: SessionOrder | None  # the last that there was: one that is merely missing closes nothing
 
@@ -53,7 +53,7 @@ class SessionKeeper:
         self._key = key
         self._shared = shared
         self._log = SessionLog(key, shared.leases, shared.outage, shared.stop, shared.meter)
-        self._wish = _Wish(Assignment("", b""), None)
+        self._latest = _Order(Assignment("", b""), None)
         self._nudged = threading.Event()
         self._abandoned = False
         self._poller: Poller | None = None
@@ -65,11 +65,11 @@ class SessionKeeper:
     @property
     def is_movable(self) -> bool:
         """Another process could resume the session from the order alone."""
-        order, poller = self._wish.order, self._poller
+        order, poller = self._latest.order, self._poller
         return isinstance(order, HoldSession) and bool(poller and poller.queue.session.id == order.session_id)
 
     def assign(self, assignment: Assignment) -> None:
-        old = self._wish
+        old = self._latest
         if assignment == old.assignment:
             return
         order = old.order
@@ -78,8 +78,8 @@ class SessionKeeper:
                 order = _ORDER.decode(assignment.order)
             except msgspec.DecodeError as error:
                 log.warning("ignored a session order that is unreadable", set=self._key, error=str(error))
-        self._wish = _Wish(assignment, order)
-        if _hearsay(assignment) != _hearsay(old.assignment) or _terms(order) != _terms(old.order):
+        self._latest = _Order(assignment, order)
+        if _log_version(assignment) != _log_version(old.assignment) or _terms(order) != _terms(old.order):
             self.nudge()
 
     def abandon(self) -> None:
@@ -114,24 +114,24 @@ class SessionKeeper:
 
     def _converge(self) -> bytes:
         """Returns the order, if it has been carried out for good."""
-        hearsay, target = ("", 0), None
+        log_version, target = ("", 0), None
         while True:
             health.resting()
             self._nudged.clear()
-            wish, order = self._wish, self._wish.order
+            latest, order = self._latest, self._latest.order
             if self._abandoned or self._shared.stop.is_set():
                 return b""
-            if not wish.assignment.order and self._poller is None:
+            if not latest.assignment.order and self._poller is None:
                 return b""  # nothing to keep; a new epoch orders again what it still wants
             if order is None:
                 self._nudged.wait()
                 continue
             if isinstance(order, DropSession):
                 self._drop(order)
-                return wish.assignment.order
-            if hearsay != _hearsay(wish.assignment):
-                hearsay = _hearsay(wish.assignment)
-                self._log.notice(*hearsay)
+                return latest.assignment.order
+            if log_version != _log_version(latest.assignment):
+                log_version = _log_version(latest.assignment)
+                self._log.notice(*log_version)
             if target != (order.access, order.scale_set_id):
                 self._close("the scale set or its credentials changed")
                 target, self._failures, self._retry_at = (order.access, order.scale_set_id), 0, 0.0
@@ -247,7 +247,7 @@ class SessionKeeper:
             poller.queue.close()
 
 
-def _hearsay(assignment: Assignment) -> tuple[str, int]:
+def _log_version(assignment: Assignment) -> tuple[str, int]:
     """When this changes, the log no longer shows what this process told it."""
     return assignment.epoch, assignment.reported_unheld
 

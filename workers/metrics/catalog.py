@@ -65,19 +65,19 @@ def wishes(listener_metrics: Any) -> tuple[Mapping[str, Wish], list[str]]:
         return {}, [str(error)]
     found, problems = {}, []
     for section, metrics in sections.items():
-        for name, wish in (metrics or {}).items():
-            if problem := _problem(section, name, wish):
+        for name, latest in (metrics or {}).items():
+            if problem := _problem(section, name, latest):
                 problems.append(f"{name[:100]} {problem}")
             else:
-                found[name] = wish
+                found[name] = latest
     return found, problems
 
 
-def _problem(section: str, name: str, wish: Wish) -> str:
+def _problem(section: str, name: str, latest: Wish) -> str:
     if name not in KNOWN:
         return "is no known metric"
     if KNOWN[name].section != section:
         return f"belongs under {KNOWN[name].section}"
-    if not all(_LABEL.fullmatch(label) for label in wish.labels or ()):
+    if not all(_LABEL.fullmatch(label) for label in latest.labels or ()):
         return "has a label whose name Prometheus does not allow"
-    return f"has more than {_MOST_BUCKETS} buckets" if len(wish.buckets or ()) > _MOST_BUCKETS else ""
+    return f"has more than {_MOST_BUCKETS} buckets" if len(latest.buckets or ()) > _MOST_BUCKETS else ""

@@ -108,11 +108,11 @@ class JobMeter(Collector):
             self._sets.setdefault(key, _Set()).summary = summary
         return summary
 
-    def _add(self, key: str, name: str, wish: Wish, available: dict[str, str], value: float) -> None:
-        labels = wish.pick(available)
+    def _add(self, key: str, name: str, latest: Wish, available: dict[str, str], value: float) -> None:
+        labels = latest.pick(available)
         which = identity(name, labels)
         if which not in self._series:
-            bounds = wish.bounds if KNOWN[name].section == "histograms" else ()
+            bounds = latest.bounds if KNOWN[name].section == "histograms" else ()
             self._series[which] = _Series(labels, bounds, [0] * len(bounds))
         series = self._series[which]
         series.sets.add(key)

@@ -72,6 +72,6 @@ class SetGauges(Collector):
         for listener, listening in summary.listeners.items():
             where = {"name": listener, "namespace": self._home}
             yield "gha_controller_running_listeners", labels | where, listening
-        for name, wish in wishes(summary.listener_metrics)[0].items():
+        for name, latest in wishes(summary.listener_metrics)[0].items():
             if name in summary.gauges:
-                yield name, wish.pick(labels), summary.gauges[name]
+                yield name, latest.pick(labels), summary.gauges[name]

@@ -58,7 +58,7 @@ def summarize(picture: Picture) -> Summary:
         waiting=load.waiting,
         oldest_waiting_at=next(iter(state.demand.waiting.values()), 0.0) if load.waiting else 0.0,
         runners={
-            tag.name.lower(): picture.tally.count(tag) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
+            tag.name.lower(): picture.counts.count(tag) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
         },
         listeners={each.name: listening and not each.stopped for each in live_listeners(state)},
         gauges=gauges if state.accepted else {},

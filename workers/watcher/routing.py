@@ -60,8 +60,8 @@ class Router:
         self._sets: dict[str, dict[_Id, Sighting]] = {}
         self._routes: dict[_Id, str] = {}
         self._departed: OrderedDict[_Id, str] = OrderedDict()  # for children whose watch lags behind
-        self._parked: dict[_Id, dict[_Id, Sighting]] = {}  # by the parent that they wait for
-        self._parked_under: dict[_Id, _Id] = {}
+        self._waiting: dict[_Id, dict[_Id, Sighting]] = {}  # by the parent that they wait for
+        self._awaited_parent: dict[_Id, _Id] = {}
         self._versions = dict.fromkeys(Kind, 0)
         self._has_listed = False
 
@@ -70,11 +70,11 @@ class Router:
     ) -> Deliveries:
         """Takes a list of every kind. `unlisted` sets get all of their objects; `logged` ones have a log."""
         previous, self._sets = self._sets, {}
-        self._parked, self._parked_under = {}, {}
+        self._waiting, self._awaited_parent = {}, {}
         for kind in reversed(CHILDREN_FIRST):
             self._versions[kind] = listings[kind].version
             for sighting in listings[kind].sightings:
-                if key := self._route_or_park(sighting) or self._route_orphan(sighting):
+                if key := self._route_or_queue(sighting) or self._route_orphan(sighting):
                     self._sets.setdefault(key, {})[sighting.id] = sighting
         for gone in [id for id, key in self._routes.items() if id not in self._sets.get(key, ())]:
             self._depart(gone)
@@ -109,7 +109,7 @@ class Router:
         return {key: delivery for key, delivery in deliveries.items() if delivery.events}
 
     def _update(self, sighting: Sighting, deliveries: Deliveries) -> str | None:
-        key = self._route_or_park(sighting)
+        key = self._route_or_queue(sighting)
         if key is None:
             return None
         objects = self._sets.setdefault(key, {})
@@ -117,13 +117,13 @@ class Router:
         if known is None or known.object.version <= sighting.object.version:
             objects[sighting.id] = sighting
             deliveries[key].events += _changes(known, sighting)
-        for child in list(self._parked.get(sighting.id, {}).values()):
+        for child in list(self._waiting.get(sighting.id, {}).values()):
             self._update(child, deliveries)
         return key
 
     def _remove(self, sighting: Sighting, key: str | None, deliveries: Deliveries) -> None:
         if key is None:
-            self._unpark(sighting.id)
+            self._dequeue(sighting.id)
             return
         deliveries[key].events.append(Vanished(sighting.object.ref))
         del self._sets[key][sighting.id]
@@ -131,14 +131,14 @@ class Router:
             del self._sets[key]
         self._depart(sighting.id)
 
-    def _route_or_park(self, sighting: Sighting) -> str | None:
-        self._unpark(sighting.id)
+    def _route_or_queue(self, sighting: Sighting) -> str | None:
+        self._dequeue(sighting.id)
         key = self._known_route(sighting.id) or self._key(sighting)
         if key:
             self._routes[sighting.id] = key
         elif parent := _parent(sighting.object):
-            self._parked.setdefault(parent, {})[sighting.id] = sighting
-            self._parked_under[sighting.id] = parent
+            self._waiting.setdefault(parent, {})[sighting.id] = sighting
+            self._awaited_parent[sighting.id] = parent
         return key
 
     def _route_orphan(self, sighting: Sighting) -> str | None:
@@ -146,7 +146,7 @@ class Router:
         found = sighting.object
         if not (isinstance(found, RunnerObject) and found.owner_uid and sighting.set_label):
             return None
-        self._unpark(sighting.id)
+        self._dequeue(sighting.id)
         key = self._routes[sighting.id] = f"{found.namespace}/{sighting.set_label}"
         return key
 
@@ -167,11 +167,11 @@ class Router:
     def _known_route(self, id: _Id) -> str | None:
         return self._routes.get(id) or self._departed.get(id)
 
-    def _unpark(self, id: _Id) -> None:
-        if parent := self._parked_under.pop(id, None):
-            del self._parked[parent][id]
-            if not self._parked[parent]:
-                del self._parked[parent]
+    def _dequeue(self, id: _Id) -> None:
+        if parent := self._awaited_parent.pop(id, None):
+            del self._waiting[parent][id]
+            if not self._waiting[parent]:
+                del self._waiting[parent]
 
     def _depart(self, id: _Id) -> None:
         self._departed[id] = self._routes.pop(id)

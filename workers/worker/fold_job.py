@@ -40,7 +40,7 @@ class _Cached(msgspec.Struct):
     last_seen: SetObject | None = None  # to report on, should the fold crash before it holds the set
 
 
-class Folder:
+class FoldJob:
     """Used by one thread."""
 
     def __init__(

@@ -18,7 +18,7 @@ from workers.process.outage import RedisOutage
 from workers.process.threads import Vitals
 from workers.worker.dispatch import Calls
 from workers.worker.fingerprint import fingerprint, worker_version
-from workers.worker.fold_job import Folder
+from workers.worker.fold_job import FoldJob
 from workers.worker.handlers import Executor, report_isolated
 from workers.worker.rq_queue import FoldQueue
 from workers.worker.sweeper import Sweeper
@@ -51,7 +51,7 @@ class Worker:
         self._membership = Membership(store, worker_version(config.settings), config.lease_s)
         self._calls = Calls(store, executor, self._outage, meter)
         self._sweeper = Sweeper(config, store, self._outage, self._membership.ruling)
-        self._folder = Folder(
+        self._fold_job = FoldJob(
             config,
             store,
             self._membership,
@@ -88,7 +88,7 @@ class Worker:
     def _fold(self) -> None:
         while not self._stop.is_set():
             health.turning()
-            self._folder.forget_unused()
+            self._fold_job.forget_unused()
             try:
                 if self._membership.ruling.wait(_RETRY_S):
                     self._queue.work_once()
@@ -98,7 +98,7 @@ class Worker:
 
     def _drain(self, key: str) -> None:
         if not self._stop.is_set():  # else another worker's sweeper renews the wake-up
-            self._folder.drain(key)
+            self._fold_job.drain(key)
 
     def _leave(self) -> None:
         self._calls.close(_FINISH_CALLS_S)

@@ -1,0 +1,55 @@
+"""What the logs of earlier releases mean to today's machines."""
+
+import re
+
+import msgspec
+
+from events.facts import Step
+
+# Steps record their guards and deadlines by name. Enter the old name here whenever one is renamed.
+RENAMED = {
+    "access_is_proven": "access_was_checked",
+    "all_is_quiet": "session_and_registration_are_idle",
+    "an_edit_may_be_half_made": "edit_may_be_partly_applied",
+    "another_holds_it": "another_client_has_session",
+    "at_once": "immediately",
+    "busy_runners_are_in_doubt": "busy_counts_disagree",
+    "children_hold_a_spec": "children_have_a_spec",
+    "completion_may_predate_epoch": "completion_may_be_lost",
+    "counter_pause": "next_write_time",
+    "counts_against_the_set": "counts_as_failure",
+    "died_at_work": "died_during_job",
+    "has_pod_of_arc": "has_arc_listener_pod",
+    "is_outdated": "runner_is_outdated",
+    "is_settled": "is_up_to_date",
+    "launches_are_open": "launching_is_allowed",
+    "may_be_a_dud": "exited_0_without_a_job",
+    "no_job_can_have_been_missed": "no_message_was_missed",
+    "once_had_a_pod": "has_had_a_pod",
+    "outcome_is_unclear": "outcome_is_unknown",
+    "pool_is_whole": "pool_is_full",
+    "probe_is_out": "probe_is_running",
+    "probe_worked_unheard": "probe_ran_a_job",
+    "removal_is_over": "removal_is_done",
+    "rights_are_gone": "right_is_missing",
+    "runner_has_settled": "runner_status_time",
+    "runner_set_has_settled": "runner_set_status_time",
+    "runners_are_short": "has_shortfall",
+    "runners_are_spare": "has_surplus",
+    "second_look": "recheck_time",
+    "session_is_its_own": "session_is_still_open",
+    "set_has_settled": "set_status_time",
+    "set_is_claimed": "set_has_finalizer",
+    "set_is_leaving": "set_is_winding_down",
+    "some_are_dead": "some_runners_are_dead",
+    "version_calls_for_deletion": "version_requires_deletion",
+}
+
+
+def steps_as_today(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    return tuple(
+        msgspec.structs.replace(
+            step, guard=re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), step.guard)
+        )
+        for step in steps
+    )
