@@ -47,6 +47,10 @@ CREDENTIAL_CAUSES = frozenset(
     }
 )
 
+# GitHub did not carry out a call that failed with one of these, and will not until something changes.
+REFUSALS = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED}
+MAY_HAVE_TAKEN_EFFECT = frozenset({Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME})
+
 
 class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     cause: Cause

@@ -96,7 +96,7 @@ class ApplySchedule(Tagged, frozen=True):
 
 
 class MarkAged(Tagged, frozen=True):
-    """The runner has been idle for longer than the maximum idle age."""
+    """Only in older logs."""
 
 
 class RetryMarks(Tagged, frozen=True):

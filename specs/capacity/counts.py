@@ -27,7 +27,6 @@ class Tag(int, Enum):
     UNREPORTED = auto()  # finished, but the statistics may still count its job
     SUSPECT = auto()  # exited 0, and may or may not have worked
     TURNED_AWAY = auto()  # stopped by its node before it was up, and not replaced for a moment
-    AGED = auto()
     PROBE = auto()
     QUOTA = auto()
     STUCK = auto()
@@ -96,7 +95,6 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         Tag.LAUNCHING: launching,
         Tag.PENDING: wanted and (launching or (live and phase in _START_PHASES)),
         Tag.IDLE: wanted and live and phase == R.IDLE,
-        Tag.AGED: wanted and live and phase == R.IDLE and runner.aged and context.deadlines.max_idle_age > 0,
         Tag.BUSY: busy,
         Tag.RUNNING: live and phase in (R.IDLE, R.BUSY),
         Tag.FAILED: phase != R.GONE and verdict in (V.CRASHED, V.JOB_LOST),

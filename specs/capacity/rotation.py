@@ -9,14 +9,10 @@ from specs.capacity.phases import RotationPhase as P
 from specs.capacity.scaling import launching_is_allowed
 from specs.fold.calls import Effects
 from specs.fold.views import View
-from statemachine import Machine, Phase, after, go
+from statemachine import Machine, Phase, after, at
 
 ROTATION_PAUSE_S = 10.0
 MOST_ROTATED_AT_ONCE = 5
-
-
-def runners_are_too_old(v: View) -> bool:
-    return v.counts.count(Tag.AGED) > 0
 
 
 def pool_is_full(v: View) -> bool:
@@ -25,14 +21,32 @@ def pool_is_full(v: View) -> bool:
     return whole and not v.state.streak and launching_is_allowed(v)
 
 
+def first_runner_gets_too_old(v: View) -> float | None:
+    return min(_too_old_at(v).values(), default=None)
+
+
 def rotation_pause(v: View) -> float:
     return ROTATION_PAUSE_S
 
 
 def dismiss_oldest(v: View) -> Effects:
-    oldest = sorted(v.counts.members(Tag.AGED), key=lambda name: (v.state.runners[name].first_seen, name))
+    oldest = sorted(_too_old(v), key=lambda name: (v.state.runners[name].first_seen, name))
     batch = min(math.ceil(v.counts.count(Tag.IDLE) / 5), MOST_ROTATED_AT_ONCE)
     yield DismissRunners(tuple(oldest[:batch]), "idle for too long")
+
+
+def _too_old(v: View) -> list[str]:
+    return [name for name, moment in _too_old_at(v).items() if moment <= v.now]
+
+
+def _too_old_at(v: View) -> dict[str, float]:
+    """An adopted runner's age is read from its object, so that a loss of the log does not make it young."""
+    limit = v.deadlines.max_idle_age
+    idle = (v.state.runners[name] for name in v.counts.members(Tag.IDLE)) if limit else ()
+    return {
+        each.name: (each.object.created_at if each.object and not each.planned else each.up_at) + limit
+        for each in idle
+    }
 
 
 ROTATION_MACHINE = Machine[View](
@@ -41,8 +55,7 @@ ROTATION_MACHINE = Machine[View](
     Phase(
         P.FRESH,
         "No batch is being replaced.",
-        go(P.ROTATING, when=(runners_are_too_old, pool_is_full), do=dismiss_oldest),
-        waits_for="a runner to pass the maximum idle age",
+        at(first_runner_gets_too_old, go=P.ROTATING, when=pool_is_full, do=dismiss_oldest),
     ),
     Phase(P.ROTATING, "A batch was dismissed just now.", after(rotation_pause, go=P.FRESH)),
 )

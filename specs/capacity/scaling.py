@@ -9,6 +9,8 @@ from specs.fold.views import View, present
 from specs.kube import names
 from statemachine import Machine, Phase, after, go, stay
 
+FIRST_LAUNCH_WINDOW = 8
+WIDEST_LAUNCH_WINDOW = 64
 SHORTEST_TRIAL_S = 10.0
 LONGEST_TRIAL_S = 120.0
 
@@ -77,8 +79,13 @@ def trial_length(v: View) -> float:
 
 
 def _room(v: View) -> int:
+    return min(v.load.shortfall, _launch_window(v) - v.counts.count(Tag.LAUNCHING))
+
+
+def _launch_window(v: View) -> int:
     """Launches start few at a time and widen with each success, so that a refusal wastes little."""
-    return min(v.load.shortfall, v.state.launch_window - v.counts.count(Tag.LAUNCHING))
+    first = 1 if v.state.quota_was_hit else FIRST_LAUNCH_WINDOW
+    return min(first + v.state.pods_accepted, WIDEST_LAUNCH_WINDOW)
 
 
 SCALING_MACHINE = Machine[View](

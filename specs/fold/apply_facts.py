@@ -5,23 +5,17 @@ import msgspec
 from events import commands as c
 from events import facts as f
 from events import results as r
-from events.failures import CREDENTIAL_CAUSES, Cause, Failure
+from events.failures import Cause, Failure
 from events.jobs import JobUpdate, Stage
 from events.objects import AnyObject, Kind, PodObject
 from specs.fold import inventory
-from specs.fold.state import WIDEST_LAUNCH_WINDOW, Demand, Runner, Session, State, Track
+from specs.fold.state import Demand, Runner, Session, State, Track
 from specs.runner.phases import RUNNER
-from specs.runner.queries import landed_by
 
 MOST_TRACKED_JOBS = 10_000
 MOST_WITHDRAWN_JOBS = 200
 
 _RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
-# After these, the registration machine asks the service itself, until it gets an answer.
-_DOUBTFUL = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED}
-# A call that failed with one of these was refused before it could register anything.
-_NOTHING_REGISTERED = _DOUBTFUL | {Cause.NOT_STARTED}
-_MAY_HAVE_LANDED = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME)
 
 
 def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
@@ -52,16 +46,19 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
             demand.statistics = event.statistics or demand.statistics
         case f.SessionFailed():
             session = _session(state, event.scale_set_id)
-            if not session.failure or Cause.SESSION_CONFLICT in {session.failure.cause} ^ {
-                event.failure.cause
-            }:
+            # A conflict has a deadline of its own, so its time is counted apart from that of other failures.
+            if not session.failure or _is_conflict(session.failure) != _is_conflict(event.failure):
                 session.failing_since = state.now
             session.failure = event.failure
-            state.registration.in_doubt |= event.failure.cause in _DOUBTFUL
+            _note_failed_call(state, event, event.failure)
         case f.SessionRecovered():
             _session(state, event.scale_set_id).failure = None
         case f.SessionClosed():
             _session(state, event.scale_set_id).id = ""
+
+
+def _is_conflict(failure: Failure) -> bool:
+    return failure.cause == Cause.SESSION_CONFLICT
 
 
 def _session(state: State, scale_set_id: int) -> Session:
@@ -79,7 +76,6 @@ def _demand(state: State, scale_set_id: int) -> Demand:
 def _message(state: State, message: f.MessageReceived, touched: set[str]) -> None:
     demand = _demand(state, message.scale_set_id)
     demand.statistics = message.statistics or demand.statistics
-    demand.message_id = message.message_id
     for update in message.jobs:
         if update.stage == Stage.ASSIGNED and len(demand.waiting) < MOST_TRACKED_JOBS:
             demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
@@ -116,17 +112,15 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
     track = state.tracks[machine][subject]
     _answer(track, outcome, state.now)
     request, failure = track.request, outcome.failure
-    if failure and isinstance(request, c.ServiceCall) and not isinstance(request, c.CheckAccess):
-        state.registration.in_doubt |= failure.cause in _DOUBTFUL
-    if failure and isinstance(request, c.MoveScaleSet | c.RenameScaleSet):
-        state.registration.in_doubt |= failure.cause in _MAY_HAVE_LANDED
+    if failure and isinstance(request, c.ServiceCall):
+        _note_failed_call(state, request, failure)
     touched.add(subject)
     if machine == RUNNER:
         _runner_outcome(state, state.runners[subject], request, outcome.result, failure)
     elif isinstance(outcome.result, r.ScaleSetFound) and isinstance(request, c.ServiceCall):
         registration = state.registration
         registration.found, registration.found_at_url = outcome.result, request.access.url
-        registration.confirmed_id, registration.in_doubt = outcome.result.id, False
+        registration.confirmed_id, registration.failed_calls = outcome.result.id, []
         registration.labels_tried = request.labels if isinstance(request, c.LabelScaleSet) else None
     elif isinstance(outcome.result, r.RunnersChecked):
         for name, standing in outcome.result.standings.items():
@@ -140,6 +134,12 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
                 touched.add(name)
     elif isinstance(request, c.RemoveListenerParts) and not failure:
         state.listeners[subject].evicted = True
+
+
+def _note_failed_call(state: State, call: object, failure: Failure) -> None:
+    entry = type(call).__name__, failure.cause
+    if entry not in state.registration.failed_calls:
+        state.registration.failed_calls.append(entry)
 
 
 def _as_found(state: State, call: str, seen: AnyObject) -> AnyObject:
@@ -166,30 +166,25 @@ def _runner_outcome(
     cause = failure.cause if failure else None
     match request:
         case c.RegisterRunner():
+            runner.register_answered_at, runner.register_failure = state.now, None if result else failure
             if isinstance(result, r.RunnerRegistered):
                 runner.runner_id = result.runner_id
-            runner.unregistered = not result and cause in _NOTHING_REGISTERED
-            if failure and not result and cause in _MAY_HAVE_LANDED and not failure.status:
-                runner.registration_unheard_at = state.now
         case c.CreatePod() if not failure:
-            state.launch_window = min(state.launch_window + 1, WIDEST_LAUNCH_WINDOW)
+            state.pods_accepted += 1
         case c.CreatePod() if failure and cause == Cause.QUOTA_EXCEEDED:
-            state.launch_window, runner.over_quota = 1, failure.message
+            state.quota_was_hit, state.pods_accepted, runner.over_quota = True, 0, failure.message
         case c.DeregisterRunner():
-            too_early = result == r.RunnerDeregistered(existed=False) and state.now < landed_by(runner)
-            runner.unregistered = not failure and not too_early
+            answer = result if isinstance(result, r.RunnerDeregistered) else r.RunnerDeregistered()
+            runner.deregister_answered_at, runner.deregistered = state.now, None if failure else answer
             if cause == Cause.JOB_STILL_RUNNING:
-                runner.held_busy, runner.called_busy_at = True, state.now
-            runner.outlived_by_registration = isinstance(result, r.RunnerDeregistered) and bool(
-                result.existed
-            )
+                runner.reported_busy, runner.removal_refused_at = True, state.now
         case c.ReadLog() if isinstance(result, r.LogRead):
             runner.log_tail, runner.warnings = result.tail, result.warnings
 
 
 def _standing(runner: Runner, standing: r.Standing, now: float) -> None:
-    runner.standing, runner.checked_at = standing, now
+    runner.checked_at = now
     if standing in (r.Standing.BUSY, r.Standing.IDLE):
-        runner.held_busy = standing == r.Standing.BUSY
+        runner.reported_busy = standing == r.Standing.BUSY
     # The service removes a runner's registration when its job ends.
-    runner.completed |= standing == r.Standing.GONE and bool(runner.job or runner.held_busy)
+    runner.completed |= standing == r.Standing.GONE and bool(runner.job or runner.reported_busy)

@@ -65,8 +65,6 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
             state.known_access[note.accepted.spec.access.url] = note.accepted.spec.access
         case n.ApplySchedule():
             state.schedule = note
-        case n.MarkAged():
-            state.runners[subject].aged = True
         case n.RetryMarks():
             state.marks_retry_at = state.now
         case n.PlanListener():
@@ -94,7 +92,6 @@ def _plan_runners(state: State, plan: n.PlanRunners) -> None:
             revision=current.revision,
             url=current.spec.access.url,
             scale_set_id=current.spec.scale_set_id,
-            unregistered=True,
         )
     state.names_made += len(plan.names)
     if state.streak and plan.purpose == n.Purpose.PROBE:

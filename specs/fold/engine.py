@@ -16,6 +16,7 @@ from events.objects import Kind
 from specs.capacity.counts import Counts, Tag
 from specs.fold.apply_facts import apply_fact
 from specs.fold.apply_steps import apply_step
+from specs.fold.older_logs import LAYOUT, load_state
 from specs.fold.state import State, Track
 from specs.fold.views import ListenerView, Picture, RunnerSetView, RunnerView, View
 from specs.kube.build import body_for
@@ -28,7 +29,6 @@ MOST_MOVES_OF_ONE_SUBJECT = 200
 
 _RUNNER_MACHINES = tuple(machine for kind, machine in RUN_ORDER if kind == Kind.RUNNER)
 _OTHER_MACHINES = tuple((kind, machine) for kind, machine in RUN_ORDER if kind != Kind.RUNNER)
-_state_decoder = msgspec.json.Decoder(State)
 
 
 class EndlessDecision(Exception):
@@ -48,7 +48,7 @@ class Fold:
     on_move: Callable[[str, str, Move[Any]], None] | None = None
 
     def __init__(self, namespace: str, name: str) -> None:
-        self._load(State(namespace, name))
+        self._load(State(namespace, name, LAYOUT))
 
     def apply(self, entry: Entry) -> None:
         """Entries must come in fold order."""
@@ -60,9 +60,9 @@ class Fold:
                     apply_step(state, step, self._touched)
         elif isinstance(event, Checkpoint):
             if not state.epoch:
-                self._load(_state_decoder.decode(event.state))
+                self._load(load_state(event.state))
         elif isinstance(event, EpochBegan):
-            self._load(State(state.namespace, state.name, event.epoch, entry.at, now=entry.at))
+            self._load(State(state.namespace, state.name, LAYOUT, event.epoch, entry.at, now=entry.at))
         else:
             state.now = max(state.now, entry.at)
             apply_fact(state, event, self._touched)

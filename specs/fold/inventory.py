@@ -15,7 +15,7 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
-from specs.fold.state import FIRST_LAUNCH_WINDOW, Listener, Registration, Runner, RunnerSet, State
+from specs.fold.state import Listener, Registration, Runner, RunnerSet, State
 from specs.kube import names
 from specs.kube.pods import is_gated
 from specs.machines import MACHINES_OF
@@ -198,7 +198,7 @@ def _start_afresh(state: State) -> None:
     forget(state, Kind.SET, state.name)
     state.set = state.accepted = state.streak = None
     state.registration, state.schedule = Registration(), ApplySchedule()
-    state.launch_window = FIRST_LAUNCH_WINDOW
+    state.quota_was_hit, state.pods_accepted = False, 0
 
 
 def _bury(state: State, uid: str) -> None:

@@ -1,10 +1,16 @@
 """What the logs of earlier releases mean to today's machines."""
 
 import re
+from typing import Any
 
 import msgspec
 
+from events.commands import GetScaleSet
 from events.facts import Step
+from events.failures import Cause, Failure
+from events.notes import MarkAged
+from events.results import RunnerDeregistered
+from specs.fold.state import State
 
 # Steps record their guards and deadlines by name. Enter the old name here whenever one is renamed.
 RENAMED = {
@@ -44,12 +50,46 @@ RENAMED = {
     "some_are_dead": "some_runners_are_dead",
     "version_calls_for_deletion": "version_requires_deletion",
 }
+LAYOUT = 1
+
+_REWORDED = {"runners_are_too_old and pool_is_whole": "pool_is_full and at first_runner_gets_too_old"}
 
 
 def steps_as_today(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Under today's names, and without those that only set a flag which is now worked out when needed."""
     return tuple(
-        msgspec.structs.replace(
-            step, guard=re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), step.guard)
-        )
+        msgspec.structs.replace(step, guard=_REWORDED.get(step.guard) or _renamed(step.guard))
         for step in steps
+        if step.effects != (MarkAged(),)
     )
+
+
+def load_state(checkpoint: msgspec.Raw) -> State:
+    state = msgspec.json.decode(checkpoint, type=State)
+    if not state.layout:
+        _turn_flags_into_facts(state, msgspec.json.decode(checkpoint))
+    return state
+
+
+def _renamed(guard: str) -> str:
+    return re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), guard)
+
+
+def _turn_flags_into_facts(state: State, old: dict[str, Any]) -> None:
+    """Each flag becomes an answer that would have set it."""
+    state.layout, state.quota_was_hit, state.pods_accepted = LAYOUT, True, old.get("launch_window", 8) - 1
+    if old.get("registration", {}).get("in_doubt"):
+        state.registration.failed_calls = [(GetScaleSet.__name__, Cause.RATE_LIMITED)]
+    for name, runner in state.runners.items():
+        flags = old["runners"][name]
+        unanswered_at = flags.get("registration_unheard_at")
+        if unanswered_at:
+            runner.register_answered_at, runner.register_failure = (
+                unanswered_at,
+                Failure(Cause.UNKNOWN_OUTCOME, ""),
+            )
+        elif not flags.get("unregistered"):
+            runner.register_answered_at = runner.first_seen
+        if flags.get("unregistered") and (runner.runner_id or unanswered_at or not runner.planned):
+            runner.deregister_answered_at = state.now
+            runner.deregistered = RunnerDeregistered(flags.get("outlived_by_registration"))

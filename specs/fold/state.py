@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from events.access import Access
 from events.commands import AnyCall, HoldSession
-from events.failures import Failure
+from events.failures import Cause, Failure
 from events.jobs import Job, Statistics
 from events.notes import AcceptedSpec, ApplySchedule, Purpose, RecordFailure
 from events.objects import (
@@ -18,11 +18,8 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
-from events.results import Result, ScaleSetFound, Standing
+from events.results import Result, RunnerDeregistered, ScaleSetFound
 from events.settings import Settings
-
-FIRST_LAUNCH_WINDOW = 8
-WIDEST_LAUNCH_WINDOW = 64
 
 
 class Track(Struct, omit_defaults=True):
@@ -80,20 +77,19 @@ class Runner(Struct, omit_defaults=True):
     over_quota: str = ""  # the API server's words
     up_at: float = 0.0
     runner_id: int = 0
-    unregistered: bool = False  # known to have no registration
-    registration_unheard_at: float = 0.0  # its call was cut off, and may still land
-    outlived_by_registration: bool = False
+    register_answered_at: float = 0.0
+    register_failure: Failure | None = None  # unless GitHub's answer arrived
+    deregister_answered_at: float = 0.0
+    deregistered: RunnerDeregistered | None = None  # if the last attempt succeeded
     job: Job | None = None
     job_heard: bool = False  # in a message of this epoch, and not only read from its status
     completed: bool = False
     result: str = ""  # of its job, in GitHub's word
     completed_at: float = 0.0
-    called_busy_at: float = 0.0  # when GitHub last refused to remove it
-    held_busy: bool = False  # the service says it has a job that no message has named
-    standing: Standing | None = None
+    removal_refused_at: float = 0.0  # because its job was still running
+    reported_busy: bool = field(default=False, name="held_busy")  # GitHub's last word outside its messages
     checked_at: float = 0.0
-    aged: bool = False
-    dismissed: str = ""
+    dismissed: str = ""  # why the set wants it gone, once any job of its has ended
     ending: Exit | None = None
     ended_at: float = 0.0
     node: str = ""
@@ -111,7 +107,6 @@ class Session(Struct, omit_defaults=True):
 class Demand(Struct, omit_defaults=True):
     scale_set_id: int = 0
     statistics: Statistics | None = None
-    message_id: int = 0
     waiting: dict[str, float] = {}  # assigned jobs that have not started, oldest first
     withdrawn: dict[str, float] = {}  # GitHub cancels and assigns again a job that waits too long
     last_start_at: float = 0.0
@@ -137,12 +132,13 @@ class Registration(Struct, omit_defaults=True):
     found_at_url: str = ""
     labels_tried: tuple[str, ...] | None = None
     confirmed_id: int = 0  # since the last listener came or went
-    in_doubt: bool = False
+    failed_calls: list[tuple[str, Cause]] = []  # to GitHub, by type, since it last showed us the scale set
 
 
 class State(Struct, omit_defaults=True):
     namespace: str
     name: str
+    layout: int = 0  # older checkpoints have 0
     epoch: str = ""
     epoch_at: float = 0.0
     position: int = 0
@@ -172,7 +168,8 @@ class State(Struct, omit_defaults=True):
     session: Session | None = None
     demand: Demand = field(default_factory=Demand)
     streak: Streak | None = None
-    launch_window: int = FIRST_LAUNCH_WINDOW
+    quota_was_hit: bool = False
+    pods_accepted: int = 0  # since then, or since the set was first seen
     last_runner_at: float = 0.0
     room_freed_at: float = 0.0
 

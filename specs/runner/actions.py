@@ -69,10 +69,6 @@ def forget(v: RunnerView) -> Effects:
     yield n.Forget(Kind.RUNNER)
 
 
-def mark_aged(v: RunnerView) -> Effects:
-    yield n.MarkAged()
-
-
 def record_ending(v: RunnerView) -> Effects:
     last_seen = v.runner.pod
     ending = (last_seen and (last_seen.exit or last_seen.disruption)) or Exit(reason=facts.POD_LOST)

@@ -1,6 +1,6 @@
 """The guards and deadlines of a runner's machines."""
 
-from events.failures import Cause
+from events.failures import MAY_HAVE_TAKEN_EFFECT, Cause
 from events.objects import Exit
 from specs.capacity.counts import Tag
 from specs.capacity.scaling import can_build_runners
@@ -9,7 +9,7 @@ from specs.fold.views import RunnerView
 from specs.kube import names
 from specs.kube.pods import DISRUPTIONS, is_gated, waits_for_node
 from specs.runner.phases import RUNNER, RunnerPhase
-from specs.runner.queries import is_current, is_wanted, landed_by
+from specs.runner.queries import has_no_registration, is_current, is_wanted, registered_by
 from specs.scale_set.options import bounds, settings_of
 
 POD_LOST = "PodLost"
@@ -25,8 +25,6 @@ MESSAGE_GRACE_S = 1.0
 TERMINATION_SLACK_S = 30.0
 UNWATCHED_LOOK_S = 120.0
 FENCE_SLACK_S = 0.5
-
-_UNCLEAR = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME, Cause.ALREADY_EXISTS)
 
 
 def was_planned(v: RunnerView) -> bool:
@@ -56,7 +54,7 @@ def has_had_a_pod(v: RunnerView) -> bool:
 
 
 def outcome_is_unknown(v: RunnerView) -> bool:
-    return cause(v) in _UNCLEAR
+    return cause(v) in (*MAY_HAVE_TAKEN_EFFECT, Cause.ALREADY_EXISTS)
 
 
 def quota_is_full(v: RunnerView) -> bool:
@@ -112,7 +110,7 @@ def pod_is_blocked(v: RunnerView) -> bool:
 
 
 def has_a_job(v: RunnerView) -> bool:
-    return v.runner.job is not None or v.runner.held_busy
+    return v.runner.job is not None or v.runner.reported_busy
 
 
 def job_is_known(v: RunnerView) -> bool:
@@ -170,7 +168,7 @@ def needs_no_deregistration(v: RunnerView) -> bool:
     """GitHub removes the registration of a runner that finished its job."""
     runner = v.runner
     abandoned = runner.ending is not None and runner.ending.reason == ABANDONED
-    return runner.unregistered or abandoned or (runner.completed and exited_with_0(v))
+    return has_no_registration(runner) or abandoned or (runner.completed and exited_with_0(v))
 
 
 def removal_is_done(v: RunnerView) -> bool:
@@ -198,13 +196,6 @@ def stuck_pod_delay(v: RunnerView) -> float:
 
 def trial_end(v: RunnerView) -> float | None:
     return v.runner.up_at + v.runner.trial_s if v.runner.trial_s else None
-
-
-def max_idle_age(v: RunnerView) -> float | None:
-    """An adopted runner's age is read from its object, so that a loss of the log does not make it young."""
-    runner, limit = v.runner, v.deadlines.max_idle_age
-    idle_since = runner.object.created_at if runner.object and not runner.planned else runner.up_at
-    return idle_since + limit if limit and not runner.aged else None
 
 
 def exit_grace(v: RunnerView) -> float:
@@ -244,7 +235,7 @@ def teardown_grace(v: RunnerView) -> float | None:
 
 
 def recheck_time(v: RunnerView) -> float:
-    return landed_by(v.runner)
+    return registered_by(v.runner)
 
 
 def deregister_timeout(v: RunnerView) -> float:

@@ -141,7 +141,6 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         *_WATCH_POD,
         _RETIRE_IF_UNWANTED,
         at(f.trial_end, do=do.record_success),
-        at(f.max_idle_age, do=do.mark_aged),
         _LOOK_IF_UNWATCHED,
         waits_for="a job",
     ),

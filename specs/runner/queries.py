@@ -1,5 +1,6 @@
 """What the state says of one runner."""
 
+from events.failures import MAY_HAVE_TAKEN_EFFECT, REFUSALS, Cause
 from events.notes import Purpose
 from specs.fold.state import Runner
 from specs.runner.context import Context
@@ -7,10 +8,22 @@ from specs.runner.context import Context
 LATE_REGISTRATION_S = 10.0
 
 
-def landed_by(runner: Runner) -> float:
-    """When a registration whose call was cut off has taken effect, if it ever will."""
-    unheard_at = runner.registration_unheard_at
-    return unheard_at + LATE_REGISTRATION_S if unheard_at else 0.0
+def registered_by(runner: Runner) -> float:
+    """When a registration whose call got no answer has taken effect, if it ever will."""
+    failure = runner.register_failure
+    unanswered = failure and failure.cause in MAY_HAVE_TAKEN_EFFECT and not failure.status
+    return runner.register_answered_at + LATE_REGISTRATION_S if unanswered else 0.0
+
+
+def has_no_registration(runner: Runner) -> bool:
+    """As far as is certain."""
+    if runner.deregister_answered_at:
+        too_early = runner.deregister_answered_at < registered_by(runner)
+        return runner.deregistered is not None and not (runner.deregistered.existed is False and too_early)
+    if runner.register_answered_at:
+        failure = runner.register_failure
+        return failure is not None and failure.cause in (*REFUSALS, Cause.NOT_STARTED)
+    return runner.planned
 
 
 def is_current(runner: Runner, context: Context) -> bool:

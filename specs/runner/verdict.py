@@ -7,6 +7,7 @@ from specs.runner import actions as do
 from specs.runner import guards as f
 from specs.runner.phases import RUNNER, VERDICT
 from specs.runner.phases import VerdictPhase as P
+from specs.runner.queries import has_no_registration
 from specs.scale_set.queries import statistics
 from statemachine import Machine, Phase, after, at, go
 
@@ -27,7 +28,7 @@ def died_during_job(v: RunnerView) -> bool:
 
 def job_outlived_runner(v: RunnerView) -> bool:
     """`run.sh` exits 0 when its runner is killed, so only GitHub can tell that from a finished job."""
-    return f.has_ended(v) and v.runner.called_busy_at >= v.runner.ended_at + SETTLING_S
+    return f.has_ended(v) and v.runner.removal_refused_at >= v.runner.ended_at + SETTLING_S
 
 
 def job_was_cut_short(v: RunnerView) -> bool:
@@ -47,7 +48,7 @@ def job_may_have_ended(v: RunnerView) -> bool:
 
 
 def is_deregistered(v: RunnerView) -> bool:
-    return v.runner.unregistered
+    return has_no_registration(v.runner)
 
 
 def was_disrupted(v: RunnerView) -> bool:
@@ -68,12 +69,12 @@ def counts_as_failure(v: RunnerView) -> bool:
 
 
 def was_still_registered(v: RunnerView) -> bool:
-    return v.runner.outlived_by_registration
+    return v.runner.deregistered is not None and bool(v.runner.deregistered.existed)
 
 
 def no_message_was_missed(v: RunnerView) -> bool:
     listening = v.state.phase(SESSION) == SessionPhase.LISTENING
-    return listening and f.was_planned(v) and counts_as_failure(v) and not v.runner.held_busy
+    return listening and f.was_planned(v) and counts_as_failure(v) and not v.runner.reported_busy
 
 
 def no_job_is_assigned(v: RunnerView) -> bool:
@@ -84,11 +85,11 @@ def no_job_is_assigned(v: RunnerView) -> bool:
 def probe_ran_a_job(v: RunnerView) -> bool:
     """A parked set has no session to name its probe's job, but only a job ends a registration by itself."""
     runner = v.runner
-    return v.context.outdated and runner.trial_s > 0 and runner.unregistered and not was_still_registered(v)
+    return v.context.outdated and runner.trial_s > 0 and is_deregistered(v) and not was_still_registered(v)
 
 
 def completion_may_be_lost(v: RunnerView) -> bool:
-    return not v.runner.job_heard and (v.runner.unregistered or not v.runner.called_busy_at)
+    return not v.runner.job_heard and (is_deregistered(v) or not v.runner.removal_refused_at)
 
 
 def message_lag(v: RunnerView) -> float:

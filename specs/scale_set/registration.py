@@ -3,7 +3,7 @@
 import msgspec
 
 from events import commands as c
-from events.failures import Cause
+from events.failures import MAY_HAVE_TAKEN_EFFECT, REFUSALS, Cause
 from specs.capacity.counts import Tag
 from specs.fold.calls import (
     Effects,
@@ -25,6 +25,8 @@ from specs.scale_set.phases import RegistrationPhase as P
 from specs.scale_set.queries import access_for, registered_url, scale_set_id, url_is_changing
 from statemachine import Action, Machine, Phase, after, at, go
 
+_EDITS = (c.MoveScaleSet.__name__, c.RenameScaleSet.__name__)
+
 
 def id_is_recorded(v: View) -> bool:
     return scale_set_id(v.state) > 0
@@ -39,7 +41,12 @@ def scale_set_is_gone(v: View) -> bool:
 
 
 def a_call_was_refused(v: View) -> bool:
-    return v.state.registration.in_doubt
+    """Or a move or a rename may have taken effect although it failed. A check is of another spec."""
+    return any(
+        (why in REFUSALS and call != c.CheckAccess.__name__)
+        or (why in MAY_HAVE_TAKEN_EFFECT and call in _EDITS)
+        for call, why in v.state.registration.failed_calls
+    )
 
 
 def listener_awaits_confirmation(v: View) -> bool:

@@ -98,7 +98,7 @@ class Safety:
                     self.orphan_reports.append(effect.message)
                 elif isinstance(effect, RecordEnding) and effect.exit.reason == ABANDONED:
                     runner = state.runners[step.subject]
-                    if not runner.job and not runner.held_busy:
+                    if not runner.job and not runner.reported_busy:
                         self.abandoned.add(step.subject)
 
     def scale_set_created(self, created):
