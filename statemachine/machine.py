@@ -1,4 +1,4 @@
-"""Validates a table of phases and compiles it to one shared `transitions` machine."""
+"""Validates a table of phases and compiles it to one shared `transitions` machine, which chooses moves."""
 
 import difflib
 import logging
@@ -52,6 +52,22 @@ class _Cursor:
         self.effects: list[Any] = []
 
 
+class _Transition(transitions.Transition):
+    """Its own `conditions` cost three times as much as the guards, and most are tried in vain."""
+
+    def __init__(self, *arguments: Any, move: Move[Any]) -> None:
+        super().__init__(*arguments)
+        self.move = move
+
+    def execute(self, event_data: transitions.EventData) -> bool:
+        cursor: Any = event_data.model
+        return _is_due(self.move, cursor) and super().execute(event_data)
+
+
+class _Compiled(transitions.Machine):
+    transition_cls = _Transition
+
+
 class Machine(Generic[S]):
     """A named table of phases, of which the first is the initial one.
 
@@ -82,11 +98,7 @@ class Machine(Generic[S]):
         if phase.final or (self.awaiting and self.awaiting(subject)):
             return None
         cursor = _Cursor(subject)
-        # Most steps move nothing, and `transitions` is slow to say so.
-        for move in phase.moves:
-            if _is_due(move, cursor):
-                self._advance.trigger(cursor, cursor)
-                break
+        self._advance.trigger(cursor)
         return Taken(cursor.move, cursor.state, cursor.effects) if cursor.move else cursor.deadline
 
     def _validated(self, phases: tuple[Phase[S], ...]) -> dict[str, Phase[S]]:
@@ -117,15 +129,13 @@ class Machine(Generic[S]):
             transitions.State(phase.name, on_enter=partial(_call, phase) if phase.call else None)
             for phase in self.phases.values()
         ]
-        machine = transitions.Machine(model=None, states=states, initial=self.initial, auto_transitions=False)
+        machine = _Compiled(
+            model=None, states=states, initial=self.initial, auto_transitions=False, send_event=True
+        )
         for phase in self.phases.values():
             for move in phase.moves:
                 machine.add_transition(
-                    "advance",
-                    phase.name,
-                    move.target,
-                    conditions=partial(_is_due, move),
-                    before=partial(_act, move),
+                    "advance", phase.name, move.target, before=partial(_act, move), move=move
                 )
         if "advance" not in machine.events:
             raise MachineError(self.origin, f"machine {self.name} has no move")
@@ -146,12 +156,14 @@ def _is_due(move: Move[Any], cursor: _Cursor) -> bool:
     return due <= subject.now
 
 
-def _act(move: Move[Any], cursor: _Cursor) -> None:
+def _act(move: Move[Any], event: transitions.EventData) -> None:
+    cursor: Any = event.model
     cursor.move = move
     for action in move.do:
         cursor.effects.extend(action(cursor.subject))
 
 
-def _call(phase: Phase[Any], cursor: _Cursor) -> None:
+def _call(phase: Phase[Any], event: transitions.EventData) -> None:
+    cursor: Any = event.model
     if phase.call:
         cursor.effects.extend(phase.call(cursor.subject))

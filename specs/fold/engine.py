@@ -23,6 +23,7 @@ from specs.kube.build import body_for
 from specs.listener.phases import SESSION, SessionPhase
 from specs.machines import RUN_ORDER
 from specs.runner.context import Context, context_of
+from specs.status.phases import WRITERS
 from statemachine import Machine, Move, Taken
 
 MOST_MOVES_OF_ONE_SUBJECT = 200
@@ -191,22 +192,33 @@ class Fold:
     def _step_set(self, steps: list[Step]) -> bool:
         picture = self.picture()
         self._set_deadline = None
+        by_kind = self._subjects()
         for kind, machine in _OTHER_MACHINES:
-            view, subjects = self._subjects(kind)
+            view, subjects = by_kind[kind]
             for subject, born in subjects:
                 outcome = self._step(machine, view, picture, subject, born, steps)
-                if isinstance(outcome, Taken):
+                if not isinstance(outcome, Taken):
+                    self._set_deadline = _earlier(self._set_deadline, outcome)
+                elif machine.name not in WRITERS:  # no machine reads those, so none has to start over
                     return True
-                self._set_deadline = _earlier(self._set_deadline, outcome)
         return False
 
-    def _subjects(self, kind: Kind | None) -> tuple[type[View], list[tuple[str, float]]]:
+    def _subjects(self) -> dict[Kind | None, tuple[type[View], list[tuple[str, float]]]]:
+        """Each with the time at which it was first seen."""
         state = self.state
-        if kind == Kind.LISTENER:
-            return ListenerView, sorted((name, each.first_seen) for name, each in state.listeners.items())
-        if kind == Kind.RUNNER_SET:
-            return RunnerSetView, sorted((name, each.first_seen) for name, each in state.runner_sets.items())
-        return View, [(state.name, state.set_seen_at)] if state.set or kind is None else []
+        itself = [(state.name, state.set_seen_at)]
+        return {
+            None: (View, itself),
+            Kind.SET: (View, itself if state.set else []),
+            Kind.LISTENER: (
+                ListenerView,
+                sorted((name, each.first_seen) for name, each in state.listeners.items()),
+            ),
+            Kind.RUNNER_SET: (
+                RunnerSetView,
+                sorted((name, each.first_seen) for name, each in state.runner_sets.items()),
+            ),
+        }
 
     def _step(
         self,

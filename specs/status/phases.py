@@ -7,6 +7,7 @@ LISTENER_STATUS = "AutoscalingListener.status"
 REPLICAS = "EphemeralRunnerSet.replicas"
 RUNNER_SET_STATUS = "EphemeralRunnerSet.status"
 RUNNER_STATUS = "EphemeralRunner.status"
+WRITERS = frozenset({SET_STATUS, LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS})
 
 
 class PublishPhase(StrEnum):
