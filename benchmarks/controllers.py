@@ -105,11 +105,11 @@ class Arc(Controller):
         missing = [part for part in ("manager", "ghalistener", "crds") if not (folder / part).exists()]
         if missing:
             raise SystemExit(f"{folder} lacks {' and '.join(missing)}: see docs/performance.md")
-        self._fold_job, self._flags = folder, shlex.split(flags)
+        self._folder, self._flags = folder, shlex.split(flags)
         self._stopping = threading.Event()
 
     def crds(self) -> list[dict[str, Any]]:
-        files = sorted((self._fold_job / "crds").glob("*.yaml"))
+        files = sorted((self._folder / "crds").glob("*.yaml"))
         return [each for file in files for each in yaml.load_all(file.read_text(), yaml.CSafeLoader) if each]
 
     def start(self, box: Sandbox) -> None:
@@ -122,7 +122,7 @@ class Arc(Controller):
         )
         self._spawn(
             box,
-            [self._fold_job / "manager", "--auto-scaling-runner-set-only", *quiet, *self._flags],
+            [self._folder / "manager", "--auto-scaling-runner-set-only", *quiet, *self._flags],
             KUBECONFIG=str(box.controller_kubeconfig),
             CONTROLLER_MANAGER_POD_NAMESPACE=HOME,
             CONTROLLER_MANAGER_CONTAINER_IMAGE="example.invalid/arc:latest",
@@ -173,7 +173,7 @@ class Arc(Controller):
                 _IN_A_POD,
                 "sh",
                 folder,
-                self._fold_job / "ghalistener",
+                self._folder / "ghalistener",
             ],
             LISTENER_CONFIG_PATH=str(folder / "config.json"),
             KUBERNETES_SERVICE_HOST="127.0.0.1",

@@ -19,12 +19,12 @@ from specs.status.ready import readiness
 
 
 def counts(picture: Picture) -> dict[str, int]:
-    counts = picture.counts
+    tags = picture.counts
     return {
         "waiting": picture.load.waiting,
-        "starting": counts.count(Tag.PENDING),
-        "ready": counts.count(Tag.IDLE),
-        "busy": counts.count(Tag.HAS_JOB),
+        "starting": tags.count(Tag.PENDING),
+        "ready": tags.count(Tag.IDLE),
+        "busy": tags.count(Tag.HAS_JOB),
     }
 
 

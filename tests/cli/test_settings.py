@@ -30,8 +30,8 @@ def config(*arguments, **variables):
     return result.return_value
 
 
-def test_the_defaults_are_those_of_the_structs():
-    assert config() == Config("", Settings(version=__version__))
+def test_nothing_given_means_the_defaults():
+    assert config() == Config("", Settings(version=__version__, pod_create_timeout=34))
 
 
 @pytest.mark.parametrize("blank", ["", " \n"])

@@ -38,7 +38,7 @@ def wheel_of_the_image(folder):
     return next(folder.glob("*.whl")).as_uri()
 
 
-def git_url(_fold_job):
+def git_url(_folder):
     """Of the last commit."""
     if not (ROOT / ".git").exists():
         pytest.skip("this is no git checkout")

@@ -11,7 +11,7 @@ from events.log.folding import Commit
 from events.log.watching import WatcherTerm
 from tests.runtime.support import KEY, commit, deliver, lease_of, member
 from workers.github.model import JobEntry
-from workers.metrics.catalog import Wish, wishes
+from workers.metrics.catalog import MetricSpec, metric_specs
 from workers.metrics.jobs import MOST_SERIES, JobMeter
 from workers.metrics.sets import SetGauges
 from workers.metrics.summary import Summary
@@ -43,7 +43,7 @@ def gauges(store):
 
 
 def test_the_default_buckets_are_the_45_of_arc():
-    bounds = Wish().bounds
+    bounds = MetricSpec().bounds
     assert (len(bounds), bounds[0], bounds[-2:]) == (46, 0.01, (3600, float("inf")))
 
 
@@ -58,7 +58,7 @@ def test_the_default_buckets_are_the_45_of_arc():
     ],
 )
 def test_a_bad_part_of_listener_metrics_is_skipped_and_named(given, words):
-    found, [problem] = wishes(given)
+    found, [problem] = metric_specs(given)
     assert not found and words in problem
 
 

@@ -40,7 +40,7 @@ KNOWN = {
 }
 
 
-class Wish(msgspec.Struct, frozen=True):
+class MetricSpec(msgspec.Struct, frozen=True):
     labels: tuple[str, ...] | None = None
     buckets: tuple[float, ...] | None = None
 
@@ -52,32 +52,32 @@ class Wish(msgspec.Struct, frozen=True):
         return (*sorted({float(bound) for bound in self.buckets or _DEFAULT_BUCKETS}), math.inf)
 
 
-_DEFAULTS = {name: Wish(known.labels) for name, known in KNOWN.items()}
+_DEFAULTS = {name: MetricSpec(known.labels) for name, known in KNOWN.items()}
 
 
-def wishes(listener_metrics: Any) -> tuple[Mapping[str, Wish], list[str]]:
+def metric_specs(listener_metrics: Any) -> tuple[Mapping[str, MetricSpec], list[str]]:
     """By the metric's name, and what had to be skipped."""
     if listener_metrics is None:
         return _DEFAULTS, []
     try:
-        sections = msgspec.convert(listener_metrics, dict[str, dict[str, Wish] | None])
+        sections = msgspec.convert(listener_metrics, dict[str, dict[str, MetricSpec] | None])
     except msgspec.ValidationError as error:
         return {}, [str(error)]
     found, problems = {}, []
     for section, metrics in sections.items():
-        for name, latest in (metrics or {}).items():
-            if problem := _problem(section, name, latest):
+        for name, spec in (metrics or {}).items():
+            if problem := _problem(section, name, spec):
                 problems.append(f"{name[:100]} {problem}")
             else:
-                found[name] = latest
+                found[name] = spec
     return found, problems
 
 
-def _problem(section: str, name: str, latest: Wish) -> str:
+def _problem(section: str, name: str, spec: MetricSpec) -> str:
     if name not in KNOWN:
         return "is no known metric"
     if KNOWN[name].section != section:
         return f"belongs under {KNOWN[name].section}"
-    if not all(_LABEL.fullmatch(label) for label in latest.labels or ()):
+    if not all(_LABEL.fullmatch(label) for label in spec.labels or ()):
         return "has a label whose name Prometheus does not allow"
-    return f"has more than {_MOST_BUCKETS} buckets" if len(latest.buckets or ()) > _MOST_BUCKETS else ""
+    return f"has more than {_MOST_BUCKETS} buckets" if len(spec.buckets or ()) > _MOST_BUCKETS else ""

@@ -27,8 +27,8 @@ class Gateway:
         check_addresses(config)
         self._config = config
         is_short = len(tempfile.gettempdir().encode()) < _LONGEST_FOLDER - 30
-        self._fold_job = Path(tempfile.mkdtemp(prefix="arcfold-http-", dir=None if is_short else "/tmp"))
-        self._sockets = {role: self._fold_job / f"{role}.sock" for role in roles}
+        self._folder = Path(tempfile.mkdtemp(prefix="arcfold-http-", dir=None if is_short else "/tmp"))
+        self._sockets = {role: self._folder / f"{role}.sock" for role in roles}
 
     def config_for(self, role: str) -> Config:
         """Also clears the way, since a role that was killed leaves its socket behind."""
@@ -48,7 +48,7 @@ class Gateway:
             Vitals(stop).wait_for_stop()
 
     def remove(self) -> None:
-        shutil.rmtree(self._fold_job, ignore_errors=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _metrics(self) -> Answer:
         """No two roles have a metric in common."""

@@ -16,7 +16,7 @@ from redis import RedisError
 
 from events.log import Store, metering
 from workers.github.model import JobEntry
-from workers.metrics.catalog import KNOWN, Wish, wishes
+from workers.metrics.catalog import KNOWN, MetricSpec, metric_specs
 from workers.metrics.series import Identity, identity
 from workers.metrics.summary import Summary, read_summary
 
@@ -54,7 +54,7 @@ class JobMeter(Collector):
         if not counted:
             return
         summary = self._follow_spec(key)
-        wanted = wishes(summary.listener_metrics)[0]
+        wanted = metric_specs(summary.listener_metrics)[0]
         with self._lock:
             for job in counted:
                 labels = _labels(job, summary.scope.get("enterprise", ""))
@@ -102,17 +102,17 @@ class JobMeter(Collector):
             summary = read_summary(metering.summary_of(self._store, key)) or summary
         if known is None or summary.listener_metrics != known.listener_metrics:
             self.forget(key)
-            for problem in wishes(summary.listener_metrics)[1]:
+            for problem in metric_specs(summary.listener_metrics)[1]:
                 log.warning("skipped a part of listenerMetrics", set=key, problem=problem)
         with self._lock:
             self._sets.setdefault(key, _Set()).summary = summary
         return summary
 
-    def _add(self, key: str, name: str, latest: Wish, available: dict[str, str], value: float) -> None:
-        labels = latest.pick(available)
+    def _add(self, key: str, name: str, spec: MetricSpec, available: dict[str, str], value: float) -> None:
+        labels = spec.pick(available)
         which = identity(name, labels)
         if which not in self._series:
-            bounds = latest.bounds if KNOWN[name].section == "histograms" else ()
+            bounds = spec.bounds if KNOWN[name].section == "histograms" else ()
             self._series[which] = _Series(labels, bounds, [0] * len(bounds))
         series = self._series[which]
         series.sets.add(key)

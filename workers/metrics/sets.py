@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from events.log.metering import Reading
-from workers.metrics.catalog import KNOWN, wishes
+from workers.metrics.catalog import KNOWN, metric_specs
 from workers.metrics.series import Identity, identity
 from workers.metrics.summary import Summary, read_summary
 from workers.worker.handlers.notices import ISOLATED_REASON
@@ -72,6 +72,6 @@ class SetGauges(Collector):
         for listener, listening in summary.listeners.items():
             where = {"name": listener, "namespace": self._home}
             yield "gha_controller_running_listeners", labels | where, listening
-        for name, latest in wishes(summary.listener_metrics)[0].items():
+        for name, spec in metric_specs(summary.listener_metrics)[0].items():
             if name in summary.gauges:
-                yield name, latest.pick(labels), summary.gauges[name]
+                yield name, spec.pick(labels), summary.gauges[name]
