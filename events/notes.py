@@ -72,6 +72,16 @@ class ClearFailures(Tagged, frozen=True):
     pass
 
 
+class RecordDisruption(Tagged, frozen=True):
+    """Of a pod that was too young to have been of use."""
+
+    message: str
+
+
+class ClearDisruptions(Tagged, frozen=True):
+    pass
+
+
 class PassTrial(Tagged, frozen=True):
     pass
 
@@ -122,6 +132,8 @@ Note = (
     | RecordEnding
     | RecordFailure
     | ClearFailures
+    | RecordDisruption
+    | ClearDisruptions
     | PassTrial
     | RecordRefusal
     | ForgetJobs

@@ -5,6 +5,7 @@ from typing import Any
 from events.objects import Kind
 from specs.capacity.backoff import HEALTH_MACHINE
 from specs.capacity.busy_audit import BUSY_AUDIT_MACHINE
+from specs.capacity.disruptions import DISRUPTIONS_MACHINE
 from specs.capacity.idle_audit import IDLE_AUDIT_MACHINE
 from specs.capacity.pod_warnings import WARNINGS_MACHINE
 from specs.capacity.rotation import ROTATION_MACHINE
@@ -53,6 +54,7 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, IDLE_AUDIT_MACHINE),
     (Kind.SET, BUSY_AUDIT_MACHINE),
     (Kind.SET, SCHEDULING_MACHINE),
+    (Kind.SET, DISRUPTIONS_MACHINE),
     (Kind.SET, ROTATION_MACHINE),
     (Kind.SET, PAUSE_MACHINE),
     (Kind.SET, WARNINGS_MACHINE),

@@ -18,6 +18,7 @@ from events.objects import (
     SetObject,
 )
 from specs.kube import names
+from specs.kube.pods import blocks
 
 T = TypeVar("T")
 
@@ -91,7 +92,7 @@ class Runner(Struct):
         pod = self.pod.object if self.pod else None
         if not pod or pod.up or pod.exit:
             return None
-        said = (Obstacle(each.reason, each.message) for each in self.warnings if not each.overcome)
+        said = (Obstacle(each.reason, each.message) for each in self.warnings if blocks(each))
         return pod.obstacle or next(said, None)
 
     def status(self, key: str) -> str:

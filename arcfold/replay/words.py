@@ -169,6 +169,8 @@ def _detail(effect: f.Effect) -> str:
             return str(effect.scale_set_id)
         case n.RecordEnding():
             return _exit(effect.exit)
+        case n.RecordDisruption():
+            return effect.message
         case n.RecordRefusal():
             return effect.words
     return ""

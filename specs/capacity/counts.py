@@ -26,7 +26,7 @@ class Tag(int, Enum):
     STALE = auto()  # of an earlier revision, and could still take a job
     UNREPORTED = auto()  # finished, but the statistics may still count its job
     SUSPECT = auto()  # exited 0, and may or may not have worked
-    TURNED_AWAY = auto()  # stopped by its node before it was up, and not replaced for a moment
+    TURNED_AWAY = auto()  # stopped by its node at once, and not replaced for a moment
     PROBE = auto()
     QUOTA = auto()
     STUCK = auto()

@@ -9,6 +9,7 @@ BUSY_AUDIT = "EphemeralRunnerSet.busy-audit"
 SPARES = "EphemeralRunnerSet.spares"
 SCHEDULING = "EphemeralRunnerSet.scheduling"
 ROTATION = "EphemeralRunnerSet.rotation"
+DISRUPTIONS = "EphemeralRunnerSet.disruptions"
 WARNINGS = "EphemeralRunnerSet.warnings"
 
 
@@ -56,6 +57,11 @@ class WarningsPhase(StrEnum):
     QUIET = "Quiet"
     CHECKING = "Checking"
     WATCHING = "Watching"
+
+
+class DisruptionsPhase(StrEnum):
+    QUIET = "Quiet"
+    REPEATING = "Repeating"
 
 
 class RotationPhase(StrEnum):

@@ -24,7 +24,8 @@ def job_wait_limit(v: View) -> float:
     if due > v.now or v.counts.count(Tag.UNSCHEDULABLE) or v.counts.count(Tag.GATED):
         return due
     # A pod that shows no obstacle is to blame only if it has itself been starting for that long.
-    return max(due, min(v.state.runners[name].first_seen for name in v.counts.members(Tag.PENDING)) + limit)
+    pending = (v.state.runners[name] for name in v.counts.members(Tag.PENDING))
+    return max(due, min(max(runner.first_seen, runner.ungated_at) for runner in pending) + limit)
 
 
 SCHEDULING_MACHINE = Machine[View](

@@ -4,7 +4,7 @@ from events import commands as c
 from events import notes as n
 from events.facts import Step
 from specs.fold import inventory
-from specs.fold.state import Demand, Listener, Runner, RunnerSet, State, Streak, Track
+from specs.fold.state import Demand, Disruptions, Listener, Runner, RunnerSet, State, Streak, Track
 from specs.runner_set.queries import current_runner_set, runner_spec_key
 
 
@@ -51,6 +51,12 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
             _record_failure(state, state.runners[subject], note)
         case n.ClearFailures():
             state.streak = None
+        case n.RecordDisruption():
+            run = state.disruptions = state.disruptions or Disruptions(state.now)
+            run.in_a_row += state.runners[subject].first_seen >= run.last_at
+            run.last_at, run.last = state.now, note.message
+        case n.ClearDisruptions():
+            state.disruptions = None
         case n.PassTrial():
             runner = state.runners[subject]
             if runner.purpose != n.Purpose.DEMAND and (current := current_runner_set(state)):

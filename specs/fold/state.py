@@ -127,6 +127,15 @@ class Streak(Struct, omit_defaults=True):
     canary: bool = False
 
 
+class Disruptions(Struct, omit_defaults=True):
+    """Of young pods, with no job started among them."""
+
+    since: float
+    last_at: float = 0.0
+    last: str = ""
+    in_a_row: int = 0  # pods that were stopped together count once
+
+
 class Registration(Struct, omit_defaults=True):
     found: ScaleSetFound | None = None
     found_at_url: str = ""
@@ -168,6 +177,7 @@ class State(Struct, omit_defaults=True):
     session: Session | None = None
     demand: Demand = field(default_factory=Demand)
     streak: Streak | None = None
+    disruptions: Disruptions | None = None
     quota_was_hit: bool = False
     pods_accepted: int = 0  # since then, or since the set was first seen
     last_runner_at: float = 0.0

@@ -11,7 +11,9 @@ _LONGEST_LINE = 4000
 
 # Of .NET, Java and Node, with or without the prefix of the runner's log; of Python; of Go.
 _STACK_FRAME = re.compile(
-    r"""(?:\[[^]]{0,80}\])?\s*(?:at\ \S.*[()].*|at\ \S+:\d+|---\ End\ of\ .*|\.\.\.\ \d+\ more)
+    r"""(?:\[[^]]{0,80}\])?\s*
+      (?:at\ (?:async\ |new\ )?[^\s(]+\ ?\(.* | at\ \S*\.\S*\ .*[()].* | at\ \S+:\d+
+      | ---\ End\ of\ .*|\.\.\.\ \d+\ more)
     | \s+File\ ".*",\ line\ \d+.*
     | goroutine\ \d+\ \[.* | \s+\S+\.go:\d+.* | [\w./()*-]+\.[\w()*]+\([^()]*\)""",
     re.VERBOSE,

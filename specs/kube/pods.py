@@ -27,12 +27,17 @@ DISRUPTIONS = {
     "TerminationByKubelet": "it was stopped by the kubelet, for a shutdown or for want of resources",
     "DeletionByTaintManager": "its node was lost or tainted",
     **dict.fromkeys(("DeletionByPodGC", "NodeLost"), "its node was lost"),
+    **dict.fromkeys(("Unknown", "ContainerStatusUnknown"), "its node restarted, or lost the container"),
     "Disrupted": "it was stopped from outside",
 }
 _DISRUPTION_CONDITIONS = ("DisruptionTarget", "TerminationTarget")  # the second is Kueue's
 
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "", None)
 _PROGRESS = ("Pulling", "Pulled", "Created", "Started", "SuccessfulAttachVolume")
+# Most other warnings, such as those of probes and of policies in audit mode, hold up nothing.
+_BLOCKING = re.compile(
+    r"Failed(?!ToRetrieveImagePullSecret).*|NetworkNotReady|InspectFailed|ErrImage.*|BackOff"
+)
 _MISSING_CLAIM = re.compile(r'persistentvolumeclaim "[^"]*" (?:not found|is being deleted)')
 # The kubelet keeps this much of a failed container's output, less any character that it would split.
 _KEPT_LINES, _KEPT_BYTES = 80, 2044
@@ -49,7 +54,7 @@ def pod_object(raw: Raw, identity: Raw, owner_uid: str) -> PodObject:
     up = "running" in (runner.get("state") or {}) if runner else status.get("phase") == "Running"
     labels = raw["metadata"].get("labels") or {}
     # Sidecars are stopped, by force if need be, once the runner has ended or the pod is deleted.
-    crash = None if ending or identity["deleting"] else _sidecar_crash(spec, status)
+    crash = None if ending or identity["deleting"] else _sidecar_crash(spec, status, up)
     return PodObject(
         **identity,
         owner_uid=owner_uid,
@@ -71,7 +76,7 @@ def warnings_among(events: Iterable[Raw]) -> tuple[PodWarning, ...]:
     """The newest of each reason, from all Events of one pod. Their times are too coarse to order them."""
     found: dict[str, PodWarning] = {}
     overcome = False
-    for event in sorted(events, key=_version, reverse=True):
+    for event in sorted(events, key=_age_order, reverse=True):
         reason = scrub(str(event.get("reason") or ""), 80)
         overcome |= reason in _PROGRESS
         if event.get("type") == "Warning" and reason not in found:
@@ -79,6 +84,10 @@ def warnings_among(events: Iterable[Raw]) -> tuple[PodWarning, ...]:
             # While the scheduler's complaint holds, the pod's status has it too.
             found[reason] = PodWarning(reason, message, overcome or reason == "FailedScheduling")
     return tuple(found.values())[:MOST_WARNINGS]
+
+
+def blocks(warning: PodWarning) -> bool:
+    return not warning.overcome and _BLOCKING.fullmatch(warning.reason) is not None
 
 
 def is_gated(pod: PodObject | None) -> bool:
@@ -138,14 +147,15 @@ def _disruption(status: Raw, conditions: dict[str, Raw]) -> Exit | None:
     return Exit(reason=reason, message=scrub(message, MESSAGE_LIMIT))
 
 
-def _sidecar_crash(spec: Raw, status: Raw) -> Exit | None:
-    """Between restarts, a native sidecar is `terminated` or `waiting`. One that came back once is well."""
+def _sidecar_crash(spec: Raw, status: Raw, runner_is_up: bool) -> Exit | None:
+    """Between restarts, a native sidecar is `terminated` or `waiting`, and for a moment it runs."""
     native = _native_sidecars(spec)
     restarted = (each for each in status.get("initContainerStatuses") or () if each.get("name") in native)
     for container in (*restarted, *(status.get("containerStatuses") or ())):
         name, state = container.get("name", ""), container.get("state") or {}
         terminated = state.get("terminated")
-        if not terminated and (not container.get("started") or container.get("restartCount", 0) > 1):
+        is_back = container.get("started") and (runner_is_up or container.get("restartCount", 0) <= 1)
+        if not terminated and not is_back:
             terminated = (container.get("lastState") or {}).get("terminated")
         if terminated and name != names.RUNNER_CONTAINER and (name in native or terminated.get("exitCode")):
             return _container_exit(name, terminated, {})
@@ -175,6 +185,7 @@ def _obstacle(spec: Raw, status: Raw, conditions: dict[str, Raw], crash: Exit | 
     return None
 
 
-def _version(event: Raw) -> int:
+def _age_order(event: Raw) -> tuple[int, str]:
     version = str((event.get("metadata") or {}).get("resourceVersion"))
-    return int(version) if version.isdecimal() and len(version) < 20 else 0
+    time = str(event.get("lastTimestamp") or event.get("eventTime") or "")
+    return int(version) if version.isdecimal() and len(version) < 20 else 0, time

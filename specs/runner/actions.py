@@ -140,6 +140,8 @@ def record_refusal(v: RunnerView) -> Effects:
 
 def report_lost_job(v: RunnerView) -> Effects:
     runner = v.runner
+    if not runner.pod and runner.object and runner.object.status.get("phase") == "Failed":
+        return  # an earlier epoch has, and it knew the cause
     how = describe_exit(facts.disruption(v) or present(runner.ending))
     message = f"Runner {runner.name} on node {runner.node or 'unknown'} died during its job: {how}."
     yield c.RecordEvent(v.set_ref, "JobLost", message, job=runner.job)
@@ -150,6 +152,8 @@ def report_disruption(v: RunnerView) -> Effects:
     node, how = present(v.runner.pod).node or "unknown", describe_exit(present(facts.disruption(v)))
     message = reasons.sentences(f"A runner without a job lost its pod on node {node}: {how}")
     yield c.RecordEvent(v.set_ref, "RunnerDisrupted", message)
+    if not facts.was_up_for_long(v):
+        yield n.RecordDisruption(how)
 
 
 def record_launch_success(v: RunnerView) -> Effects:

@@ -7,7 +7,7 @@ from specs.capacity.scaling import can_build_runners
 from specs.fold.calls import cause, credentials_given_up, right_is_missing
 from specs.fold.views import RunnerView
 from specs.kube import names
-from specs.kube.pods import DISRUPTIONS, is_gated, waits_for_node
+from specs.kube.pods import DISRUPTIONS, blocks, is_gated, waits_for_node
 from specs.runner.phases import RUNNER, RunnerPhase
 from specs.runner.queries import has_no_registration, is_current, is_wanted, registered_by
 from specs.scale_set.options import bounds, settings_of
@@ -106,7 +106,7 @@ def pod_is_unschedulable(v: RunnerView) -> bool:
 def pod_is_blocked(v: RunnerView) -> bool:
     if not v.pod or v.pod.up or v.pod.exit or pod_is_unschedulable(v):
         return False
-    return v.pod.obstacle is not None or any(not each.overcome for each in v.runner.warnings)
+    return v.pod.obstacle is not None or any(map(blocks, v.runner.warnings))
 
 
 def has_a_job(v: RunnerView) -> bool:
@@ -152,7 +152,8 @@ def disruption(v: RunnerView) -> Exit | None:
 
 
 def was_up_for_long(v: RunnerView) -> bool:
-    return v.runner.up_at > 0 and v.runner.ended_at - v.runner.up_at >= v.deadlines.probe_uptime
+    runner = v.runner
+    return runner.up_at > 0 and (runner.ended_at or v.now) - runner.up_at >= v.deadlines.probe_uptime
 
 
 def was_removed_from_outside(v: RunnerView) -> bool:

@@ -1,7 +1,8 @@
 """What a runner's end means for its set. Messages lag behind pods, so the verdict can outlive the runner."""
 
 from specs.capacity.counts import Tag
-from specs.fold.views import RunnerView
+from specs.fold.views import RunnerView, present
+from specs.kube.pods import DISRUPTIONS
 from specs.listener.phases import SESSION, SessionPhase
 from specs.runner import actions as do
 from specs.runner import guards as f
@@ -14,7 +15,8 @@ from statemachine import Machine, Phase, after, at, go
 MESSAGE_LAG_S = 4.0
 LONGEST_POLL_S = 100.0
 # GitHub may call a runner busy for a moment after it has reported its job.
-SETTLING_S = 5.0
+SETTLING_S = 15.0
+SETTLING_AFTER_OOM_S = 5.0
 SHORTEST_LIFE_S = 5.0
 
 
@@ -28,7 +30,13 @@ def died_during_job(v: RunnerView) -> bool:
 
 def job_outlived_runner(v: RunnerView) -> bool:
     """`run.sh` exits 0 when its runner is killed, so only GitHub can tell that from a finished job."""
-    return f.has_ended(v) and v.runner.removal_refused_at >= v.runner.ended_at + SETTLING_S
+    runner = v.runner
+    settling_s = SETTLING_AFTER_OOM_S if runner.ending and runner.ending.reason == "OOMKilled" else SETTLING_S
+    return f.has_ended(v) and runner.removal_refused_at >= runner.ended_at + settling_s
+
+
+def github_still_runs_its_job(v: RunnerView) -> bool:
+    return job_outlived_runner(v) and not is_deregistered(v) and not f.is_cleaned_up(v)
 
 
 def job_was_cut_short(v: RunnerView) -> bool:
@@ -37,10 +45,13 @@ def job_was_cut_short(v: RunnerView) -> bool:
     if not f.has_ended(v) or not runner.result or runner.result.lower().startswith("succeeded"):
         return False
     stopped_at = min(runner.pod_deleted_at or runner.ended_at, runner.ended_at)
-    was_stopped = (
-        runner.pod is not None and f.was_removed_from_outside(v) and stopped_at <= runner.completed_at
-    )
-    return job_outlived_runner(v) or was_stopped
+    return job_outlived_runner(v) or (_was_told_to_stop(v) and stopped_at <= runner.completed_at)
+
+
+def _was_told_to_stop(v: RunnerView) -> bool:
+    """A disruption that came before the exit is the ending's reason. Any other came too late to matter."""
+    pod, reason = v.runner.pod, present(v.runner.ending).reason
+    return pod is not None and f.was_removed_from_outside(v) and (not pod.disruption or reason in DISRUPTIONS)
 
 
 def job_may_have_ended(v: RunnerView) -> bool:
@@ -55,8 +66,8 @@ def was_disrupted(v: RunnerView) -> bool:
     return (f.has_ended(v) or f.is_cleaned_up(v)) and v.runner.pod is not None and f.disruption(v) is not None
 
 
-def was_never_up(v: RunnerView) -> bool:
-    return not v.runner.up_at
+def was_just_launched(v: RunnerView) -> bool:
+    return f.was_planned(v) and v.now < shortest_life(v)
 
 
 def job_is_over(v: RunnerView) -> bool:
@@ -129,7 +140,7 @@ VERDICT_MACHINE = Machine[RunnerView](
         go(P.SETTLED, when=(job_is_over, f.job_completed)),
         go(P.UNREPORTED, when=job_is_over),
         go(P.SETTLED, when=(f.refused_as_too_old, f.is_of_current_revision), do=do.record_refusal),
-        go(P.TURNED_AWAY, when=(was_disrupted, was_never_up), do=do.report_disruption),
+        go(P.TURNED_AWAY, when=(was_disrupted, was_just_launched), do=do.report_disruption),
         go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
         go(P.SUSPECT, when=f.exited_0_without_a_job),
         go(P.CRASHED, when=counts_as_failure, do=do.record_crash),
@@ -177,7 +188,7 @@ VERDICT_MACHINE = Machine[RunnerView](
         go(P.UNREPORTED, when=(f.job_is_known, job_outlived_runner), do=do.record_success),
         go(P.SETTLED, when=f.job_is_known, do=do.record_success),
         after(longest_poll, go=P.SETTLED, when=no_message_was_missed, do=do.record_crash),
-        after(longest_poll, go=P.SETTLED),
+        after(longest_poll, go=P.SETTLED, unless=github_still_runs_its_job),
     ),
     Phase(
         P.CRASHED,
@@ -187,7 +198,7 @@ VERDICT_MACHINE = Machine[RunnerView](
     ),
     Phase(
         P.TURNED_AWAY,
-        "Its node stopped it before it was up. A short pause keeps such a node from using up registrations.",
+        "Its node stopped it at once. A short pause keeps such a node from using up registrations.",
         at(shortest_life, go=P.DISRUPTED),
     ),
     Phase(

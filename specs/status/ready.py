@@ -7,10 +7,12 @@ from events.commands import ServiceCall
 from events.failures import Cause
 from specs.capacity.counts import Tag
 from specs.capacity.phases import (
+    DISRUPTIONS,
     HEALTH,
     IDLE_AUDIT,
     SCHEDULING,
     SPARES,
+    DisruptionsPhase,
     HealthPhase,
     IdleAuditPhase,
     SlowStartPhase,
@@ -19,6 +21,7 @@ from specs.capacity.phases import (
 from specs.fold.state import Runner, Track
 from specs.fold.views import Picture, present
 from specs.kube import names
+from specs.kube.pods import blocks
 from specs.listener.phases import LISTENER, SESSION, SessionPhase
 from specs.runner.phases import RUNNER
 from specs.runner_set.phases import RUNNER_SET
@@ -76,6 +79,7 @@ def _remarks(p: Picture) -> Iterator[str]:
         yield reasons.waits_for_gates(runner.pod.obstacle)
     if (runner := _first(p, Tag.SIDECAR_CRASHED)) and runner.pod and runner.pod.sidecar_crash:
         yield reasons.sidecar_crashed(runner.pod.sidecar_crash)
+    yield _disrupted(p)
 
 
 def _failing_call(track: Track | None, what: str) -> Diagnosis:
@@ -190,13 +194,48 @@ def _pods(p: Picture) -> Diagnosis:
         return Reason.PODS_REFUSED, reasons.over_quota(runner.over_quota)
     overdue = p.state.phase(SCHEDULING) == SlowStartPhase.OVERDUE
     for tag in (Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED) if overdue else (Tag.STUCK,):
-        if p.counts.count(tag):
-            # Only a few pods' Events are read at a time.
-            runners = (p.state.runners[name] for name in p.counts.members(tag))
-            runner = min(runners, key=lambda each: (not each.warnings, each.name))
+        if held_up := _still_held_up(p, tag):
+            runner = _best_known(held_up)
             message = reasons.pod_not_starting(present(runner.pod).obstacle, warnings=runner.warnings)
             return Reason.PODS_NOT_STARTING, message
-    return (Reason.PODS_NOT_STARTING, reasons.pod_not_starting(None, "is slow to start")) if overdue else None
+    if p.load.waiting > 0 and (disrupted := _disrupted(p)):
+        return Reason.PODS_NOT_STARTING, disrupted
+    if overdue:
+        warnings = _best_known(pending).warnings if (pending := _runners(p, Tag.PENDING)) else ()
+        return Reason.PODS_NOT_STARTING, reasons.pod_not_starting(None, "is slow to start", warnings)
+    return None
+
+
+def _runners(p: Picture, tag: Tag) -> list[Runner]:
+    return [p.state.runners[name] for name in p.counts.members(tag)]
+
+
+def _best_known(runners: list[Runner]) -> Runner:
+    return min(runners, key=lambda each: (not each.warnings, each.name))
+
+
+def _still_held_up(p: Picture, tag: Tag) -> list[Runner]:
+    """Few pods' Events are read at a time, so a cause that a later reading shows as overcome is dropped."""
+    if not p.counts.count(tag):
+        return []
+    read = sorted(_runners(p, Tag.PENDING), key=lambda runner: runner.warnings_read_at)
+    overcome_at = {
+        each.reason: runner.warnings_read_at for runner in read for each in runner.warnings if each.overcome
+    }
+    return [
+        runner
+        for runner in _runners(p, tag)
+        if present(runner.pod).obstacle
+        or any(
+            blocks(each) and overcome_at.get(each.reason, 0) <= runner.warnings_read_at
+            for each in runner.warnings
+        )
+    ]
+
+
+def _disrupted(p: Picture) -> str:
+    repeating = p.state.phase(DISRUPTIONS) == DisruptionsPhase.REPEATING
+    return reasons.pods_disrupted(present(p.state.disruptions).last) if repeating else ""
 
 
 def _jobs(p: Picture) -> Diagnosis:

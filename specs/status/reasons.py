@@ -137,6 +137,13 @@ def pod_not_starting(
     )
 
 
+def pods_disrupted(how: str) -> str:
+    advice = (
+        "Check the nodes' pressure, and the template's priority and storage limits; pods are still replaced"
+    )
+    return sentences(f"Each new runner pod is stopped before it takes a job: {how}", advice)
+
+
 def advice_for(obstacle: Obstacle) -> str:
     if obstacle.reason == GATED:
         return "Look at the queue that holds it, such as Kueue's, where it keeps its place"

@@ -4,6 +4,7 @@ import pytest
 
 from events import commands as c
 from events.failures import Cause
+from sandbox.kubelet import status
 from tests.machines.support import (
     events,
     failures,
@@ -79,7 +80,95 @@ def test_a_job_that_its_runner_gives_up_in_a_drain_is_lost(world, result, lost):
     assert len(events(world, "JobLost")) == lost
 
 
+def test_a_failed_job_is_not_lost_when_github_takes_ten_seconds_to_free_its_runner(world):
+    world.settings.completed_message_delay_s = 20
+    world.fail("remove_runner", Cause.JOB_STILL_RUNNING, times=5)
+    world.until_done(world.serve().queue(result="failed"))
+    world.run(200)
+    assert events(world, "JobLost") == []
+
+
+def test_a_failed_job_is_not_lost_when_its_pod_is_drained_afterwards(world):
+    world.settings.completed_message_delay_s = 5
+    ci = world.serve()
+    job = start_job(world, ci)
+    pod = ci.pod_of(job)
+    with world.hold(c.RemovePod):
+        world.github.scope().jobs.complete(job, "failed")
+        world.run(1)
+        world.kubelet.drain(pod)
+        world.run(1)
+    world.run(30)
+    assert events(world, "JobLost") == []
+
+
+def test_a_lost_job_is_reported_however_late_its_start_is_heard_of(world):
+    world.settings.started_message_delay_s = 200
+    ci = world.serve()
+    world.kubelet.kill_listener(ci.pod_of(start_job(world, ci)), "OOMKilled")
+    world.until(lambda: events(world, "JobLost"), 210)
+
+
+def test_a_lost_job_is_not_reported_again_in_a_new_epoch(world):
+    ci = world.serve()
+    world.kubelet.oom_kill(ci.pod_of(start_job(world, ci)))
+    world.run(30)
+    world.lose_log()
+    world.run(700)
+    assert "OOMKilled" in only(events(world, "JobLost")).message
+
+
 # Disruptions
+
+
+@pytest.mark.parametrize("how", [status.Exit(255, "Unknown"), status.Exit(137, "ContainerStatusUnknown")])
+def test_a_node_that_restarts_counts_against_nobody(world, how):
+    ci = world.serve(min_runners=6)
+    world.run(10)
+    for pod in ci.live_pods:
+        world.kubelet.pod_of(pod).end(how)
+    assert (reasons_within(world, ci, 10), failures(ci), len(ci.live_pods)) == ({"Serving"}, [], 6)
+    assert "its node restarted" in events(world, "RunnerDisrupted")[0].message
+
+
+def disrupt_every_pod(world, ci, how, seconds, phase=None):
+    for _ in range(seconds * 2):
+        for pod in ci.live_pods:
+            if phase in (None, pod["status"].get("phase")):
+                getattr(world.kubelet, how)(pod)
+        world.run(0.5)
+
+
+@pytest.mark.parametrize(("how", "named"), [("evict", "evicted by the kubelet"), ("preempt", "preempted")])
+def test_a_job_whose_every_pod_is_disrupted_is_reported_until_it_starts(world, how, named):
+    with world.kubelet.set_fate(fates.SlowStart(600)):
+        ci = world.serve()
+        jobs = ci.queue()
+        disrupt_every_pod(world, ci, how, 75)
+        assert (ci.ready.reason, named in ci.ready.message, failures(ci)) == ("PodsNotStarting", True, [])
+    disrupt_every_pod(world, ci, how, 6, "Pending")
+    world.until_done(jobs)
+    assert ci.ready.message == "The scale set is listening for jobs."
+
+
+def test_disruptions_that_are_far_apart_are_not_reported(world):
+    ci = world.serve()
+    for _ in range(3):
+        ci.edit(spec={"minRunners": 1})
+        until_online(world, ci, 1, within=10)
+        world.kubelet.evict(only(ci.live_pods))
+        ci.edit(spec={"minRunners": 0})
+        world.run(310)
+        assert ci.ready.message == "The scale set is listening for jobs."
+
+
+def test_warm_runners_that_are_evicted_as_they_come_up_are_paced_and_named_until_that_stops(world):
+    ci = world.serve(min_runners=1)
+    disrupt_every_pod(world, ci, "evict", 75, "Running")
+    assert len(world.calls("generate_jit_config")) <= 17
+    assert (ci.ready.reason, "evicted by the kubelet" in ci.ready.message) == ("Serving", True)
+    world.run(310)
+    assert ci.ready.message == "The scale set is listening for jobs."
 
 
 @pytest.mark.parametrize("how", [("preempt",), ("drain",), ("lose_node",), ("evict",), ("evict", 0)])
@@ -160,6 +249,55 @@ def test_a_warning_that_the_pod_got_past_no_longer_counts(world):
     pulling = {"metadata": {"name": "pulling"}, "type": "Normal", "reason": "Pulling"}
     world.cluster.create("Event", ci.namespace, {**warning, **pulling})
     ci.until_ready(within=20)
+
+
+def add_event(world, pod, reason, kind="Warning"):
+    world.cluster.apply([{**status.warning(pod, reason, "said"), "type": kind}])
+
+
+@pytest.mark.parametrize("reason", ["PolicyViolation", "Unhealthy", "FailedToRetrieveImagePullSecret"])
+def test_a_warning_that_stops_no_pod_is_only_quoted_once_a_job_is_overdue(world, reason):
+    world.settings.reassign_after_s = 7200
+    world.kubelet.set_fate(fates.SlowStart(500))
+    ci = world.serve(min_runners=1)
+    add_event(world, only(ci.pods), reason)
+    ci.queue()
+    assert reasons_within(world, ci, 60) == {"Serving"}
+    ci.until_ready("PodsNotStarting", within=400)
+    assert f"{reason}: said" in ci.ready.message
+
+
+def test_a_cause_that_has_gone_is_not_reported_until_every_pod_was_read_again(world):
+    world.kubelet.set_fate(fates.SlowStart(600))
+    ci = world.serve(min_runners=12)
+    for pod in ci.pods:
+        add_event(world, pod, "FailedCreatePodSandBox")
+    world.run(120)
+    assert ci.ready.reason == "PodsNotStarting"
+    for pod in ci.pods:
+        add_event(world, pod, "Pulling", "Normal")
+    ci.until_ready(within=20)
+
+
+def test_a_sidecar_that_has_come_back_is_no_longer_named(world):
+    ci = world.serve(min_runners=1, spec=template(**SIDECAR))
+    pod = only(ci.pods)
+    back = {"name": "dind", "started": True, "ready": True, "restartCount": 2, "state": {"running": {}}}
+    back["lastState"] = {"terminated": {"exitCode": 1}}
+    world.cluster.report_pod(pod, {**pod["status"], "initContainerStatuses": [back]})
+    world.run(5)
+    assert "sidecar" not in ci.ready.message
+
+
+def test_a_pod_is_not_called_slow_for_the_time_that_its_gate_took(world):
+    world.settings.reassign_after_s = 7200
+    ci = world.serve(spec=template(**GATE))
+    ci.queue()
+    world.run(400)
+    world.kubelet.set_fate(fates.SlowStart(440))
+    patch(world, only(ci.pods), spec={"schedulingGates": None})
+    world.run(3)
+    assert ci.ready.reason == "Serving"
 
 
 def test_without_the_right_to_list_events_they_are_seldom_asked_for(make_world):

@@ -169,3 +169,14 @@ def test_a_warning_is_overcome_by_later_progress_and_only_the_newest_of_a_reason
         PodWarning("Failed", "***"),
         PodWarning("FailedMount", "a", overcome=True),
     )
+
+
+def test_events_without_versions_are_ordered_by_time():
+    mount = {"type": "Warning", "reason": "FailedMount", "lastTimestamp": "2026-01-01T00:00:00Z"}
+    pulling = {"type": "Normal", "reason": "Pulling", "lastTimestamp": "2026-01-01T00:05:00Z"}
+    assert warnings_among([mount, pulling])[0].overcome
+    assert warnings_among([pulling, mount])[0].overcome
+
+
+def test_a_sentence_that_begins_with_at_is_no_stack_frame():
+    assert last_words("at least 2 GiB (memory) is required") == "at least 2 GiB (memory) is required"
