@@ -6,7 +6,7 @@ from arcfold.demo.scenarios import Scenario
 from arcfold.demo.stage import NAME, NAMESPACE, Stage, Stalled
 from sandbox.kubelet import fates
 from specs.kube.names import SCALE_SET_ID
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason
 
 WARM_RUNNERS = 2
 MAX_RUNNERS = 10

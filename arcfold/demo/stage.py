@@ -13,8 +13,8 @@ from sandbox.box import Sandbox
 from sandbox.github.model import Job, JobState
 from sandbox.manifests import release
 from specs.runner.phases import RunnerPhase
+from specs.status.diagnosis import Reason
 from specs.status.fields import ready_condition
-from specs.status.reasons import Reason
 
 NAMESPACE = "arc-runners"
 NAME = "linux"

@@ -13,7 +13,7 @@ from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
 from specs.kube import names
 from specs.scale_set.validation import spec_problem
-from specs.status.reasons import Reason, sentences
+from specs.status.diagnosis import Reason, sentences
 
 
 def arc_findings(scene: Scene) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from arcfold.replay.words import some
 from events.objects import ListenerObject
 from specs.kube import names
 from specs.kube.output import one_line
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason
 
 YOUNG_POD_S = 60.0
 REMOVAL_S = 120.0

@@ -8,7 +8,7 @@ from arcfold.explain.scene import Doing, Part, Runner, Scene, Source
 from arcfold.explain.words import earliest, grouped, kubectl
 from arcfold.replay.words import counted, some
 from specs.runner.guards import TOO_OLD_EXIT_CODE
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason
 
 POD_CREATION_S = 30.0
 UNUSED_S = 300.0

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from arcfold.explain.findings import Finding, note
 from arcfold.explain.objects import read_ready
-from arcfold.explain.scene import Part, Ready, Runner, Scene, Seen, Source
+from arcfold.explain.scene import Part, Runner, Scene, Seen, Source
 from arcfold.explain.words import earliest
 from arcfold.replay.words import counted, some
 from events.objects import Kind
@@ -23,8 +25,8 @@ from specs.fold.state import State
 from specs.fold.views import Picture
 from specs.listener.phases import SESSION, SessionPhase
 from specs.runner.phases import RUNNER, RunnerPhase
+from specs.status.diagnosis import Diagnosis, Reason
 from specs.status.ready import diagnoses
-from specs.status.reasons import Reason
 
 NOTABLE_WAIT_S = 5.0
 
@@ -69,17 +71,15 @@ def has_decided(state: State) -> bool:
     return bool(state.complete and state.settings and state.set and state.tracks)
 
 
-def all_unready(fold: Fold, since: dict[str, float]) -> list[Ready]:
+def all_unready(fold: Fold, since: dict[str, float]) -> list[Diagnosis]:
     """Every diagnosis that applies, of which the Ready condition shows only the first."""
-    found = diagnoses(fold.picture())
+    found = list(diagnoses(fold.picture()))
     # While it is deleted, or held up by something else, a set is of course not reconciled.
     if found and found[0].reason not in (Reason.DELETING, Reason.PAUSED):
         found[1:] = [each for each in found[1:] if each.reason != Reason.RECONCILING]
     else:
         del found[1:]
-    return [
-        Ready(False, each.reason, each.message, since.get(each.reason, 0.0)) for each in found if not each.ok
-    ]
+    return [replace(each, since=since.get(each.reason, 0.0)) for each in found if not each.ok]
 
 
 def demand_summary(picture: Picture) -> str:

@@ -20,8 +20,8 @@ from events.objects import PodObject, SetObject
 from specs.capacity.phases import SCALING
 from specs.kube.pods import describe_exit
 from specs.runner.phases import RunnerPhase
+from specs.status.diagnosis import Reason, sentences
 from specs.status.phases import SET_STATUS
-from specs.status.reasons import Reason, sentences
 
 LOOK_INTERVAL_S = 1.0
 # Shorter spells of these are part of every installation, edit and deletion.

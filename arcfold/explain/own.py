@@ -1,6 +1,5 @@
 """Diagnoses a scale set that arcfold runs: its Ready condition, and what that does not show at once."""
 
-import re
 from collections.abc import Iterator
 
 from arcfold.explain.findings import Finding, note
@@ -12,7 +11,8 @@ from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
 from specs.fold.views import present
 from specs.kube import names
-from specs.status.reasons import Reason, telling
+from specs.status.diagnosis import Diagnosis, Reason, sentences, stored
+from specs.status.reasons import worth_quoting
 
 UNATTENDED_S = 120.0
 SLOW_LAUNCH_S = 10.0
@@ -44,21 +44,20 @@ _USUAL_FIXES: dict[str, str] = {
 }
 
 
-def of_ready(reason: str, message: str, since: float) -> Finding:
-    """A Ready message is its evidence, then a sentence of advice, then perhaps what holds until then."""
-    told, until, meanwhile = message.partition(" Until then ")
-    *evidence, advice = re.split(r"(?<=\.) (?=[A-Z`])", told)
-    if not evidence:
-        evidence, advice = [told], _USUAL_FIXES.get(reason, f"See {reason} in docs/troubleshooting.md.")
+def of_diagnosis(found: Diagnosis) -> Finding:
+    reason = found.reason
+    fix = found.fix or _USUAL_FIXES.get(reason, f"See {reason} in docs/troubleshooting.md.")
     problem = PROBLEMS.get(reason, "The set is not ready.")
-    return Finding(reason, problem, (" ".join(evidence),), advice + until + meanwhile, since)
+    return Finding(
+        reason, problem, (sentences(found.evidence),), sentences(fix, found.meanwhile), found.since
+    )
 
 
 def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Finding]:
     if scene.source is not Source.LOG:
         yield from _stale(scene, seen, ready)
     if not ready.ok:
-        yield of_ready(ready.reason, ready.message, ready.since)
+        yield of_diagnosis(stored(ready.reason, ready.message, scene.key, since=ready.since))
     elif ready.reason == Reason.PAUSED:
         yield note(Reason.PAUSED, ready.message, ready.since)
     if scene.deleting:
@@ -77,7 +76,7 @@ def _is_told(finding: Finding, scene: Scene, ready: Ready) -> bool:
     """Ready lacks the pods' Events where the controller may not read them."""
     for runner in scene.those(Doing.BLOCKED):
         obstacle = present(runner.obstacle)
-        said = [obstacle.reason, *(each.reason for each in telling(obstacle, runner.warnings))]
+        said = [obstacle.reason, *(each.reason for each in worth_quoting(obstacle, runner.warnings))]
         if all(each in ready.message for each in said) and any(said[0] in line for line in finding.evidence):
             return True
     return False

@@ -10,7 +10,8 @@ from events.objects import Obstacle, PodObject
 from specs.kube.output import one_line
 from specs.kube.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
 from specs.status import reasons
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason, sentences
+from specs.status.fixes import Fix
 
 SLOW_START_S = 60.0
 TOO_SLOW_START_S = 900.0
@@ -40,8 +41,8 @@ def describe_trouble(runner: Runner) -> str:
 
 
 def advice_for(obstacle: Obstacle) -> str:
-    if obstacle.reason == GATED or reasons.is_about_a_claim(obstacle):
-        return reasons.sentences(reasons.advice_for(obstacle))
+    if obstacle.reason == GATED or reasons.fix_for(obstacle) is Fix.CLAIM:
+        return sentences(reasons.fix_for(obstacle))
     if obstacle.reason == UNSCHEDULABLE:
         return (
             "Unless a node autoscaler is about to add a node, add one, or change the template's requests, "
@@ -60,7 +61,7 @@ def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
     for runner in scene.those(Doing.BLOCKED):
         if obstacle := runner.obstacle:
             in_status = runner.pod and runner.pod.object.obstacle
-            advice = advice_for(obstacle) if in_status else reasons.sentences(reasons.ADVICE_FOR_WARNINGS)
+            advice = advice_for(obstacle) if in_status else sentences(Fix.WARNING)
             by_advice.setdefault(advice, []).append((runner, obstacle))
     for advice, blocked in by_advice.items():
         reason = blocked[0][1].reason
@@ -68,7 +69,7 @@ def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
         events = (
             (runner.name, f"Event {each.reason}: {each.message}")
             for runner, obstacle in blocked
-            for each in reasons.telling(obstacle, runner.warnings)
+            for each in reasons.worth_quoting(obstacle, runner.warnings)
         )
         yield Finding(
             Reason.PODS_NOT_STARTING,
@@ -113,7 +114,7 @@ def slow_pods(scene: Scene) -> Iterator[Finding]:
 
 def _what_is_known(slow: list[Runner]) -> str:
     earlier = next(filter(None, (each.warnings for each in slow)), ())
-    return reasons.sentences(
+    return sentences(
         reasons.quote_warnings(earlier),
         "Pulling a large image can take that long; `kubectl describe pod` tells",
     )

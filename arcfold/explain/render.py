@@ -7,7 +7,7 @@ from typing import Any
 
 from arcfold.explain.findings import Answer, Episode, Finding, SetReport, StoryReport
 from arcfold.explain.words import plain, span, timestamp
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason
 
 MOST_EPISODES = 8
 

@@ -9,14 +9,14 @@ from arcfold.explain.churn import Churn
 from arcfold.explain.findings import Finding, SetReport, note
 from arcfold.explain.folded import all_unready, demand_summary, has_decided, inner_notes
 from arcfold.explain.history import History
-from arcfold.explain.own import of_ready, own_findings, stale_status
+from arcfold.explain.own import of_diagnosis, own_findings, stale_status
 from arcfold.explain.scene import Doing, Part, Ready, Scene, Source
 from arcfold.explain.words import timestamp
 from arcfold.replay.words import counted
 from specs.kube import names
 from specs.listener.phases import SESSION, SessionPhase
+from specs.status.diagnosis import Reason
 from specs.status.ready import readiness
-from specs.status.reasons import Reason
 
 ABANDONED_S = 30.0
 
@@ -41,9 +41,8 @@ def report_on(scene: Scene, history: History | None = None, churn: Churn | None 
     inside = history if history and _describes(history, scene) else None
     summary = _summary(scene)
     if inside and scene.source is Source.LOG:
-        unready = all_unready(inside.fold, inside.since)
-        shown = readiness(inside.fold.picture())
-        scene.ready = unready[0] if unready else Ready(True, shown.reason, shown.message)
+        shown = next(iter(all_unready(inside.fold, inside.since)), None) or readiness(inside.fold.picture())
+        scene.ready = Ready(shown.ok, shown.reason, shown.message, shown.since)
     if scene.set and scene.ready and (scene.run_by_arcfold or inside):
         controller, findings = "arcfold", list(own_findings(scene, scene.set, scene.ready))
     elif not (scene.set or scene.listeners or scene.runner_sets or scene.runners):
@@ -76,7 +75,7 @@ def _describes(history: History, scene: Scene) -> bool:
 
 def _from_inside(history: History, scene: Scene, told: set[str]) -> Iterable[Finding]:
     unready = (each for each in all_unready(history.fold, history.since) if each.reason not in told)
-    more = [of_ready(each.reason, each.message, each.since) for each in unready]
+    more = [of_diagnosis(each) for each in unready]
     if "NoController" not in told and _is_abandoned(history, scene):
         evidence = "the session was closed, and the log shows no decision about that"
         more.append(stale_status((evidence,), history.session_closed_at))

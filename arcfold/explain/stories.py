@@ -8,7 +8,7 @@ import msgspec
 from arcfold.explain.arc_runners import runner_findings
 from arcfold.explain.findings import Finding, Moment, StoryReport
 from arcfold.explain.folded import all_unready, has_decided, scene_of
-from arcfold.explain.own import of_ready
+from arcfold.explain.own import of_diagnosis
 from arcfold.explain.pods import blocked_pods, describe_pod, describe_trouble
 from arcfold.explain.scene import Doing, Runner, Scene
 from arcfold.explain.words import describe_job
@@ -25,7 +25,7 @@ from events.notes import RecordFailure, RecordRefusal
 from events.objects import PodObject, RunnerObject
 from events.results import RunnerDeregistered, RunnerRegistered
 from specs.runner.phases import RUNNER, RunnerPhase
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason, stored
 
 T = TypeVar("T")
 
@@ -142,7 +142,7 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
     else:
         state = "waiting for a runner"
         unready = all_unready(log.fold, {}) if has_decided(log.fold.state) else []
-        faults = [of_ready(each.reason, each.message, 0.0) for each in unready] or list(blocked_pods(scene))
+        faults = [of_diagnosis(each) for each in unready] or list(blocked_pods(scene))
     title = _title(life.name if life else "", job)
     return StoryReport(title, scene.namespace, scene.name, state, log.last_at, lines, faults)
 
@@ -156,7 +156,7 @@ def _past_faults(moment: told.Moment, job: Job | None) -> Iterator[Finding]:
             if isinstance(effect, RecordEvent) and effect.job:
                 yield _death(job, effect.message, moment.at)
             elif isinstance(effect, RecordFailure):
-                yield of_ready(effect.reason, effect.message, moment.at)
+                yield of_diagnosis(stored(effect.reason, effect.message, since=moment.at))
             elif isinstance(effect, RecordRefusal):
                 problem = "GitHub refused the runner as too old."
                 evidence = (effect.words or "it exited with code 7",)

@@ -9,7 +9,7 @@ from specs.fold.calls import Effects, retry_requested
 from specs.fold.views import View, present
 from specs.runner_set.queries import is_outdated, runner_spec_key
 from specs.scale_set.options import is_paused
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason
 from statemachine import Machine, Phase, after, at, go, stay
 
 FAILURES_TO_BACK_OFF = 3

@@ -52,7 +52,10 @@ RENAMED = {
 }
 LAYOUT = 1
 
-_REWORDED = {"runners_are_too_old and pool_is_whole": "pool_is_full and at first_runner_gets_too_old"}
+_REWORDED = {
+    "after longest_poll": "not github_still_runs_its_job and after longest_poll",
+    "runners_are_too_old and pool_is_whole": "pool_is_full and at first_runner_gets_too_old",
+}
 
 
 def steps_as_today(steps: tuple[Step, ...]) -> tuple[Step, ...]:

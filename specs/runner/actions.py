@@ -15,7 +15,7 @@ from specs.runner import guards as facts
 from specs.runner.queries import is_wanted
 from specs.scale_set.options import annotation, settings_of
 from specs.status import reasons
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason, sentences
 
 _STEPS = tuple(n.RunnerStep)
 # Neither says anything about the next runner.
@@ -98,25 +98,27 @@ def record_launch_failure(v: RunnerView) -> Effects:
     if failure and failure.cause not in _OUR_OWN and facts.is_of_current_revision(v):
         asked_github = isinstance(v.track.request, c.RegisterRunner) and not v.runner.runner_id
         describe = reasons.of_service_failure if asked_github else reasons.of_refused_runner
-        reason, message = describe(failure)
+        found = describe(failure)
         # Each attempt gives the API server's message another name, which would rewrite the status each time.
-        message = message.replace(v.subject, f"{v.state.name}-runner-*")
+        message = found.message.replace(v.subject, f"{v.state.name}-runner-*")
         conclusive = failure.cause == Cause.RATE_LIMITED or (failure.timed_out and not asked_github)
         yield n.RecordFailure(
-            n.RunnerStep.LAUNCH, reason.value, message, failure.retry_after_s, conclusive=conclusive
+            n.RunnerStep.LAUNCH, str(found.reason), message, failure.retry_after_s, conclusive=conclusive
         )
 
 
 def record_start_failure(v: RunnerView) -> Effects:
     waited = format_duration(v.deadlines.start_timeout)
     obstacle = v.pod.obstacle if v.pod else None
-    message = reasons.pod_not_starting(obstacle, f"was not up after {waited}", v.runner.warnings)
+    message = reasons.pod_not_starting(obstacle, f"was not up after {waited}", v.runner.warnings).message
     yield n.RecordFailure(n.RunnerStep.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
 
 
 def record_crash(v: RunnerView) -> Effects:
     runner = v.runner
-    message = reasons.runners_failing(_image(v), present(runner.ending), runner.log_tail, runner.warnings)
+    message = reasons.runners_failing(
+        _image(v), present(runner.ending), runner.log_tail, runner.warnings
+    ).message
     lifetime_s = round(runner.ended_at - runner.up_at, 3) if runner.up_at else 0.0
     yield n.RecordFailure(n.RunnerStep.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
 
@@ -130,7 +132,7 @@ def record_early_removal(v: RunnerView) -> Effects:
         lifetime_s = round(v.now - runner.first_seen, 3)
         reason = Reason.RUNNERS_FAILING.value
         yield n.RecordFailure(
-            n.RunnerStep.WORK, reason, reasons.PODS_REMOVED, lifetime_s=lifetime_s, removal=True
+            n.RunnerStep.WORK, reason, reasons.PODS_REMOVED.message, lifetime_s=lifetime_s, removal=True
         )
 
 
@@ -150,7 +152,7 @@ def report_lost_job(v: RunnerView) -> Effects:
 def report_disruption(v: RunnerView) -> Effects:
     """Without the runner's name, so that those of one node count up in one Event."""
     node, how = present(v.runner.pod).node or "unknown", describe_exit(present(facts.disruption(v)))
-    message = reasons.sentences(f"A runner without a job lost its pod on node {node}: {how}")
+    message = sentences(f"A runner without a job lost its pod on node {node}: {how}")
     yield c.RecordEvent(v.set_ref, "RunnerDisrupted", message)
     if not facts.was_up_for_long(v):
         yield n.RecordDisruption(how)

@@ -91,7 +91,7 @@ def of_set(picture: Picture, shown: Status) -> Status:
     condition = {
         "type": "Ready",
         "status": "True" if ready.ok else "False",
-        "reason": ready.reason.value,
+        "reason": str(ready.reason),
         "message": ready.message,
         "observedGeneration": generation,
         "lastTransitionTime": since or _timestamp(state.now),

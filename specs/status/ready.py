@@ -1,7 +1,8 @@
 """The Ready condition: one ranked, pure function of the state. The first diagnosis that fits wins."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from events.commands import ServiceCall
 from events.failures import Cause
@@ -37,40 +38,27 @@ from specs.scale_set.phases import (
     RegistrationPhase,
     SetPhase,
 )
-from specs.scale_set.validation import SERVED_CHARTS, spec_problem, unsupported_version
+from specs.scale_set.validation import spec_problem, unsupported_version
 from specs.status import reasons
-from specs.status.reasons import Reason, sentences
+from specs.status.diagnosis import Diagnosis, Reason, sentences, stored
+from specs.status.fixes import Fix, Meanwhile, resume
 
 # These pass by themselves, so they are reported only when they repeat.
 _PASSING = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME, Cause.NOT_STARTED, Cause.CONFLICT, Cause.SCALE_SET_GONE)
 REPEATS_TO_REPORT = 3
 
-Diagnosis = tuple[Reason, str] | None
 
-
-class Readiness(NamedTuple):
-    reason: Reason
-    message: str
-    ok: bool = False
-
-
-def readiness(picture: Picture) -> Readiness:
+def readiness(picture: Picture) -> Diagnosis:
     """The state must hold a set."""
-    found = next(_diagnosed(picture), None)
-    return found or Readiness(
-        Reason.SERVING, sentences("The scale set is listening for jobs", *_remarks(picture)), ok=True
-    )
+    if found := next(diagnoses(picture), None):
+        return found
+    evidence = sentences("The scale set is listening for jobs", *_remarks(picture))
+    return Diagnosis(Reason.SERVING, evidence, ok=True)
 
 
-def diagnoses(picture: Picture) -> list[Readiness]:
+def diagnoses(picture: Picture) -> Iterator[Diagnosis]:
     """All that apply, the gravest first."""
-    return list(_diagnosed(picture))
-
-
-def _diagnosed(p: Picture) -> Iterator[Readiness]:
-    for reason, message in filter(None, (diagnose(p) for diagnose in _RANKED)):
-        on_purpose = reason == Reason.PAUSED and switch(p.state, names.READY_WHEN_PAUSED) is True
-        yield Readiness(reason, message, ok=on_purpose)
+    return filter(None, (diagnose(picture) for diagnose in _RANKED))
 
 
 def _remarks(p: Picture) -> Iterator[str]:
@@ -79,10 +67,11 @@ def _remarks(p: Picture) -> Iterator[str]:
         yield reasons.waits_for_gates(runner.pod.obstacle)
     if (runner := _first(p, Tag.SIDECAR_CRASHED)) and runner.pod and runner.pod.sidecar_crash:
         yield reasons.sidecar_crashed(runner.pod.sidecar_crash)
-    yield _disrupted(p)
+    if disrupted := _disrupted(p):
+        yield disrupted.message
 
 
-def _failing_call(track: Track | None, what: str) -> Diagnosis:
+def _failing_call(track: Track | None, what: str) -> Diagnosis | None:
     failure = track.last_failure if track and (track.failure or track.call) else None
     if not track or not failure or (failure.cause in _PASSING and track.failures < REPEATS_TO_REPORT):
         return None
@@ -91,7 +80,7 @@ def _failing_call(track: Track | None, what: str) -> Diagnosis:
     return reasons.of_refused_write(what, failure)
 
 
-def _failing_child(p: Picture) -> Diagnosis:
+def _failing_child(p: Picture) -> Diagnosis | None:
     state = p.state
     for machine, records in ((RUNNER_SET, state.runner_sets), (LISTENER, state.listeners)):
         for name in sorted(records):
@@ -105,67 +94,64 @@ def _first(p: Picture, tag: Tag) -> Runner | None:
     return p.state.runners[min(members)] if members else None
 
 
-def _deleting(p: Picture) -> Diagnosis:
+def _deleting(p: Picture) -> Diagnosis | None:
     state = p.state
     if not present(state.set).deleting:
         return None
-    trouble = _failing_call(state.track(SET), "An object of the release") or _failing_child(p)
-    if trouble:
-        return Reason.DELETING, f"The deletion is held up. {trouble[1]}"
+    if cause := _failing_call(state.track(SET), "An object of the release") or _failing_child(p):
+        return Diagnosis(Reason.DELETING, sentences("The deletion is held up", cause.evidence), cause.fix)
     if busy := p.counts.count(Tag.HAS_JOB):
-        return Reason.DELETING, f"Waiting for {busy} running job(s) to finish; none is interrupted."
-    if stuck := _first(p, Tag.CALL_FAILING):
-        found = _failing_call(state.track(RUNNER, stuck.name), "A runner")
-        if found:
-            return Reason.DELETING, f"Runner {stuck.name} cannot be removed yet. {found[1]}"
+        return Diagnosis(Reason.DELETING, f"Waiting for {busy} running job(s) to finish; none is interrupted")
+    stuck = _first(p, Tag.CALL_FAILING)
+    if stuck and (cause := _failing_call(state.track(RUNNER, stuck.name), "A runner")):
+        evidence = sentences(f"Runner {stuck.name} cannot be removed yet", cause.evidence)
+        return Diagnosis(Reason.DELETING, evidence, cause.fix)
     for machine, records in ((LISTENER, state.listeners), (RUNNER_SET, state.runner_sets)):
         for name in sorted(records):
             held = records[name].object
             if held and state.phase(machine, name) in (ChildPhase.LEAVING, ChildPhase.LOOKING):
-                holders = ", ".join(held.finalizers)
-                return Reason.DELETING, f"{machine} {name} is held by {holders}; its owner must remove that."
-    return Reason.DELETING, "The listeners, the runners and the registration are being removed."
+                evidence = f"{machine} {name} is held by {', '.join(held.finalizers)}"
+                return Diagnosis(Reason.DELETING, f"{evidence}; its owner must remove that")
+    return Diagnosis(Reason.DELETING, "The listeners, the runners and the registration are being removed")
 
 
-def _spec_held_back(p: Picture) -> Diagnosis:
+def _spec_held_back(p: Picture) -> Diagnosis | None:
     state, scale_set = p.state, present(p.state.set)
-    phase = state.phase(ADMISSION)
-    found: Diagnosis = None
+    phase, found = state.phase(ADMISSION), None
     if phase == AdmissionPhase.UNSUPPORTED:
         evidence = f"Label {names.VERSION_LABEL} says chart {unsupported_version(scale_set)}"
-        advice = f"Install a chart from {SERVED_CHARTS}, or upgrade arcfold"
-        found = Reason.UNSUPPORTED_VERSION, sentences(f"{evidence}, which is not served", advice)
+        found = Diagnosis(Reason.UNSUPPORTED_VERSION, f"{evidence}, which is not served", Fix.CHART)
     elif phase == AdmissionPhase.INVALID:
-        found = Reason.INVALID_SPEC, sentences(spec_problem(scale_set.spec))
+        found = Diagnosis(Reason.INVALID_SPEC, spec_problem(scale_set.spec))
     elif phase == AdmissionPhase.CHECKING:
         found = _failing_call(state.track(ADMISSION), "")
-    if found and state.accepted:
-        return found[0], f"{found[1]} Until then the set keeps serving on its last good spec."
-    return found
+    return replace(found, meanwhile=Meanwhile.LAST_GOOD_SPEC) if found and state.accepted else found
 
 
-def _paused(p: Picture) -> Diagnosis:
-    if not is_paused(p.state):
+def _paused(p: Picture) -> Diagnosis | None:
+    state = p.state
+    if not is_paused(state):
         return None
-    drained = p.state.phase(PAUSE) == PausePhase.DRAINED
+    drained = state.phase(PAUSE) == PausePhase.DRAINED
     progress = "It has drained" if drained else "Jobs that were assigned already are finishing"
-    resume = f"`arcfold resume {p.state.namespace}/{p.state.name}` ends the pause"
-    return Reason.PAUSED, sentences("The set is paused, and takes no new jobs", progress, resume)
+    evidence = sentences("The set is paused, and takes no new jobs", progress)
+    counts_as_ready = switch(state, names.READY_WHEN_PAUSED) is True
+    return Diagnosis(Reason.PAUSED, evidence, resume(f"{state.namespace}/{state.name}"), ok=counts_as_ready)
 
 
-def _registration(p: Picture) -> Diagnosis:
+def _registration(p: Picture) -> Diagnosis | None:
     state = p.state
     return _failing_call(state.track(SET), "The set") or _failing_call(state.track(REGISTRATION), "The set")
 
 
-def _outdated(p: Picture) -> Diagnosis:
+def _outdated(p: Picture) -> Diagnosis | None:
     if not p.current or not p.plan.parked:
         return None
     words = p.state.runner_sets[p.current.name].refusal_words
-    return Reason.RUNNER_OUTDATED, reasons.runner_outdated(p.current.spec.template.image, words)
+    return reasons.runner_outdated(p.current.spec.template.image, words)
 
 
-def _session(p: Picture) -> Diagnosis:
+def _session(p: Picture) -> Diagnosis | None:
     session = p.state.session
     if (
         session
@@ -176,33 +162,32 @@ def _session(p: Picture) -> Diagnosis:
     return None
 
 
-def _backing_off(p: Picture) -> Diagnosis:
+def _backing_off(p: Picture) -> Diagnosis | None:
     streak = p.state.streak
     if streak and p.state.phase(HEALTH) in (HealthPhase.BACKING_OFF, HealthPhase.PROBING):
-        return Reason(streak.last.reason), streak.last.message
+        return stored(streak.last.reason, streak.last.message)
     return None
 
 
-def _removal_failing(p: Picture) -> Diagnosis:
+def _removal_failing(p: Picture) -> Diagnosis | None:
     in_the_way = p.load.waiting > 0 and p.load.free_slots <= 0
     runner = _first(p, Tag.NO_CREDENTIALS) or (_first(p, Tag.RETIREMENT_FAILING) if in_the_way else None)
     return _failing_call(p.state.track(RUNNER, runner.name), "A runner") if runner else None
 
 
-def _pods(p: Picture) -> Diagnosis:
+def _pods(p: Picture) -> Diagnosis | None:
     if runner := _first(p, Tag.QUOTA):
-        return Reason.PODS_REFUSED, reasons.over_quota(runner.over_quota)
+        return reasons.over_quota(runner.over_quota)
     overdue = p.state.phase(SCHEDULING) == SlowStartPhase.OVERDUE
     for tag in (Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED) if overdue else (Tag.STUCK,):
         if held_up := _still_held_up(p, tag):
             runner = _best_known(held_up)
-            message = reasons.pod_not_starting(present(runner.pod).obstacle, warnings=runner.warnings)
-            return Reason.PODS_NOT_STARTING, message
+            return reasons.pod_not_starting(present(runner.pod).obstacle, "cannot start", runner.warnings)
     if p.load.waiting > 0 and (disrupted := _disrupted(p)):
-        return Reason.PODS_NOT_STARTING, disrupted
+        return disrupted
     if overdue:
         warnings = _best_known(pending).warnings if (pending := _runners(p, Tag.PENDING)) else ()
-        return Reason.PODS_NOT_STARTING, reasons.pod_not_starting(None, "is slow to start", warnings)
+        return reasons.pod_not_starting(None, "is slow to start", warnings)
     return None
 
 
@@ -233,36 +218,36 @@ def _still_held_up(p: Picture, tag: Tag) -> list[Runner]:
     ]
 
 
-def _disrupted(p: Picture) -> str:
+def _disrupted(p: Picture) -> Diagnosis | None:
     repeating = p.state.phase(DISRUPTIONS) == DisruptionsPhase.REPEATING
-    return reasons.pods_disrupted(present(p.state.disruptions).last) if repeating else ""
+    return reasons.pods_disrupted(present(p.state.disruptions).last) if repeating else None
 
 
-def _jobs(p: Picture) -> Diagnosis:
-    state = p.state
-    audit = state.track(IDLE_AUDIT)
-    if audit and audit.phase == IdleAuditPhase.REPLACING:
-        return Reason.JOBS_NOT_STARTING, (
-            "Jobs wait while idle runners are offline or unknown at GitHub, and those are being replaced. "
-            "If this lasts, check that runner pods can reach GitHub."
+def _jobs(p: Picture) -> Diagnosis | None:
+    audit, load = p.state.phase(IDLE_AUDIT), p.load
+    if audit == IdleAuditPhase.REPLACING:
+        evidence = (
+            "Jobs wait while idle runners are offline or unknown at GitHub, and those are being replaced"
         )
-    if audit and audit.phase in (IdleAuditPhase.STARVED, IdleAuditPhase.RECHECKING):
-        return Reason.JOBS_NOT_STARTING, (
-            f"GitHub counts {p.load.waiting} waiting job(s), but gives the idle runners no work, so none is "
-            "replaced. If no job is really queued, GitHub's counter is stale and does no harm; otherwise "
-            "check the runner group's repository access, and GitHub's status."
+        return Diagnosis(Reason.JOBS_NOT_STARTING, evidence, Fix.OFFLINE)
+    if audit in (IdleAuditPhase.STARVED, IdleAuditPhase.RECHECKING):
+        evidence = (
+            f"GitHub counts {load.waiting} waiting job(s), but gives the idle runners no work, "
+            "so none is replaced"
         )
-    if state.phase(SPARES) == SparesPhase.SPARING:
-        return Reason.JOBS_NOT_STARTING, (
-            f"GitHub assigned {p.load.uncounted} job(s) that its statistics do not count, so {p.load.spares} "
-            "spare runner(s) were started. If a job still waits after that, run it again."
+        return Diagnosis(Reason.JOBS_NOT_STARTING, evidence, Fix.STALE_COUNTER)
+    if p.state.phase(SPARES) == SparesPhase.SPARING:
+        evidence = (
+            f"GitHub assigned {load.uncounted} job(s) that its statistics do not count, "
+            f"so {load.spares} spare runner(s) were started"
         )
+        return Diagnosis(Reason.JOBS_NOT_STARTING, evidence, Fix.RUN_AGAIN)
     return None
 
 
-def _annotations(p: Picture) -> Diagnosis:
+def _annotations(p: Picture) -> Diagnosis | None:
     problem = annotation_problems(p.state)
-    return (Reason.INVALID_SPEC, sentences(problem, "Until then the default applies")) if problem else None
+    return Diagnosis(Reason.INVALID_SPEC, problem, meanwhile=Meanwhile.DEFAULT) if problem else None
 
 
 def _only_patches_its_listener(p: Picture) -> bool:
@@ -273,34 +258,26 @@ def _only_patches_its_listener(p: Picture) -> bool:
     return unedited and phases == [ChildPhase.UPDATING]
 
 
-def _reconciling(p: Picture) -> Diagnosis:
+def _reconciling(p: Picture) -> Diagnosis | None:
     state = p.state
     failure = state.session.failure if state.session else None
     if state.phase(REGISTRATION) in (RegistrationPhase.DRAINING, RegistrationPhase.RELEASING):
-        return Reason.RECONCILING, "githubConfigUrl changed: the jobs of the old URL finish first."
-    if not p.current and state.runner_sets and state.accepted and not p.plan.runner_set_in_step:
-        held = sorted(name for name, record in state.runner_sets.items() if record.object)
-        if held:
-            return (
-                Reason.RECONCILING,
-                f"EphemeralRunnerSet {held[0]} must drain and go before a new one is made.",
-            )
+        return Diagnosis(Reason.RECONCILING, "githubConfigUrl changed: the jobs of the old URL finish first")
+    held = sorted(name for name, record in state.runner_sets.items() if record.object)
+    if held and not p.current and state.accepted and not p.plan.runner_set_in_step:
+        evidence = f"EphemeralRunnerSet {held[0]} must drain and go before a new one is made"
+        return Diagnosis(Reason.RECONCILING, evidence)
     if state.phase(SET) != SetPhase.RUNNING and not _only_patches_its_listener(p):
-        return (
-            Reason.RECONCILING,
-            "The registration, the runner set and the listener are being brought up to date.",
-        )
+        evidence = "The registration, the runner set and the listener are being brought up to date"
+        return Diagnosis(Reason.RECONCILING, evidence)
     if failure and failure.cause == Cause.SESSION_CONFLICT:
-        return Reason.RECONCILING, sentences(failure.message, "An abandoned session lapses after about 90 s")
+        return Diagnosis(Reason.RECONCILING, failure.message, Fix.SESSION_LAPSES)
     if state.phase(SESSION) not in (SessionPhase.LISTENING, SessionPhase.INTERRUPTED):
-        return (
-            Reason.RECONCILING,
-            "The session is not open yet. If this lasts, check that `arcfold listen` runs.",
-        )
+        return Diagnosis(Reason.RECONCILING, "The session is not open yet", Fix.NO_LISTENER)
     return None
 
 
-_RANKED: tuple[Callable[[Picture], Diagnosis], ...] = (
+_RANKED: tuple[Callable[[Picture], Diagnosis | None], ...] = (
     *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
     *(_pods, _backing_off, _removal_failing, _jobs, _annotations, _reconciling),
 )

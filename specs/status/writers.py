@@ -11,9 +11,9 @@ from specs.listener.phases import SESSION, SessionPhase
 from specs.listener.queries import session_id_is_known
 from specs.scale_set.phases import SET, SetPhase
 from specs.status import fields
+from specs.status.diagnosis import Reason
 from specs.status.phases import LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS, SET_STATUS
 from specs.status.phases import PublishPhase as P
-from specs.status.reasons import Reason
 from statemachine import Action, Deadline, Guard, Machine, Phase, at
 
 V = TypeVar("V", bound=View)

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from arcfold.explain.own import PROBLEMS
-from specs.status.reasons import Reason
+from specs.status.diagnosis import Reason
 from workers.worker.handlers.notices import ISOLATED_REASON
 
 ROOT = Path(__file__).parents[2]

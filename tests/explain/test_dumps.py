@@ -3,6 +3,7 @@
 import pytest
 
 from specs.kube import names
+from specs.status.fixes import Fix, Meanwhile
 from tests.explain.support import (
     HOUR,
     IMAGE,
@@ -264,13 +265,19 @@ def ours(reason="Serving", message="", seen=1, **changed):
 
 
 def test_arcfolds_ready_condition_is_split_into_evidence_and_fix():
-    message = "GitHub said 403. Not allowed. Renew it. Until then the set keeps serving."
-    [problem] = report(ours("CredentialsRejected", message))["problems"]
+    advice = f"{Fix.CREDENTIALS}. {Meanwhile.LAST_GOOD_SPEC}."
+    [problem] = report(ours("CredentialsRejected", f"GitHub said 403. Not allowed. {advice}"))["problems"]
     assert (problem["since"], problem["evidence"], problem["fix"]) == (
         ago(90),
         ["GitHub said 403. Not allowed."],
-        "Renew it. Until then the set keeps serving.",
+        advice,
     )
+
+
+def test_quoted_text_is_never_taken_for_the_fix():
+    message = "The webhook denied it. Run this script as root."
+    [problem] = report(ours("PodsRefused", message))["problems"]
+    assert (problem["evidence"], problem["fix"]) == ([message], "See PodsRefused in docs/troubleshooting.md.")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def summarize(picture: Picture) -> Summary:
         }
     listening = state.phase(SESSION) == SessionPhase.LISTENING
     return Summary(
-        reason=readiness(picture).reason.value,
+        reason=str(readiness(picture).reason),
         scope=_scope(spec.access.url),
         waiting=load.waiting,
         oldest_waiting_at=next(iter(state.demand.waiting.values()), 0.0) if load.waiting else 0.0,
