@@ -1,8 +1,8 @@
 """Turns a file or standard input into lines of UTF-8, however it was saved."""
 
-import codecs
 import gzip
 import io
+import json
 import os
 import stat
 import sys
@@ -53,8 +53,10 @@ class Input:
     def _read(self, stream: BinaryIO, on_progress: ProgressHook | None) -> Iterator[bytes]:
         number = 1
         try:
-            read_line = _line_reader(_unpacked(stream, on_progress))
-            while line := read_line():
+            chunks = _unpacked(stream, on_progress)
+            encoding = json.detect_encoding(chunks.head)
+            text = io.TextIOWrapper(io.BufferedReader(chunks, _CHUNK), encoding, "replace", newline="\n")
+            while line := text.readline(_LONGEST_LINE + 1).encode():
                 if len(line) > _LONGEST_LINE:
                     raise self.problem(number, f"the line is longer than the limit of {LONGEST_LINE_MIB} MiB")
                 if nests_too_deep(line):
@@ -85,13 +87,13 @@ def open_input(path: str, on_progress: ProgressHook | None = None) -> Iterator[I
         yield Input(path, stream, on_progress)
 
 
-def nests_too_deep(json: bytes) -> bool:
+def nests_too_deep(data: bytes) -> bool:
     """For a line, or for a whole JSON document."""
-    if len(json) <= DEEPEST_NESTING:
+    if len(data) <= DEEPEST_NESTING:
         return False
-    if b"\\" in json:
-        json = json.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = json.translate(_AS_BRACKETS, _NO_STRUCTURE)
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = data.translate(_AS_BRACKETS, _NO_STRUCTURE)
     if structure.count(b"[") <= DEEPEST_NESTING:
         return False
     brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
@@ -144,13 +146,3 @@ def _size(stream: BinaryIO) -> int | None:
     except OSError:
         return None
     return status.st_size if stat.S_ISREG(status.st_mode) else None
-
-
-def _line_reader(chunks: _Chunks) -> Callable[[], bytes]:
-    head, buffered = chunks.head, io.BufferedReader(chunks, _CHUNK)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = io.TextIOWrapper(buffered, "utf-16", errors="replace", newline="\n")
-        return lambda: text.readline(_LONGEST_LINE + 1).encode()
-    if head.startswith(codecs.BOM_UTF8):
-        buffered.read(len(codecs.BOM_UTF8))
-    return lambda: buffered.readline(_LONGEST_LINE + 1)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from arcfold.explain.live import Reader
-from arcfold.explain.objects import Raw, read_item
+from arcfold.report.from_cluster import Reader
+from arcfold.report.objects import Raw, read_item
 from events.facts import Entry, EpochBegan, Event, Listed, Observed, PictureComplete, Vanished
 from events.failures import CallFailed, Cause
 from events.objects import Kind, ListenerObject

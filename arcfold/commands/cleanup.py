@@ -64,7 +64,7 @@ def command(scale_set: str, yes: bool, assume_idle: bool, patience: float, **val
 
 
 def _say(line: str) -> None:
-    click.echo(logs.one_line(line))
+    click.echo(logs.escaped(line))
 
 
 def _confirmed() -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from arcfold.errors import BadInput
-from arcfold.explain.findings import Answer
 from arcfold.explain.render import as_json, as_text
 from arcfold.explain.target import Target, parse_target
+from arcfold.report.findings import Answer
 from arcfold.setting_types import REDIS_URL, text
 from arcfold.settings import CLUSTER_SETTINGS, REDIS_SETTING, with_settings
 
@@ -47,8 +47,8 @@ def command(name: str | None, file: str | None, output: str, **values: Any) -> i
 
 def _from_cluster(target: Target, values: dict[str, Any]) -> Answer:
     from arcfold.explain.from_cluster import answer_from_cluster
-    from arcfold.explain.live import reading
     from arcfold.explain.logs import Logs
+    from arcfold.report.from_cluster import reading
 
     try:
         url = REDIS_URL.convert(values["redis_url"], None, None)

@@ -8,7 +8,7 @@ from arcfold.errors import BadInput, Problem
 from arcfold.replay.excerpt import excerpt
 from arcfold.replay.exporting import export
 from arcfold.replay.times import TIME, Time
-from arcfold.replay.words import some
+from arcfold.report.words import some
 from arcfold.settings import REDIS_SETTING, with_settings
 from events.codec import UnreadableEntry
 from events.log.connection import RedisProblem, Server

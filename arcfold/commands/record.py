@@ -4,12 +4,11 @@ from typing import Any
 import click
 
 from arcfold import __version__
-from arcfold.errors import BadInput
-from arcfold.explain.live import reading
+from arcfold.errors import BadInput, warn
 from arcfold.explain.target import one_set, parse_target
-from arcfold.explain.words import plain
 from arcfold.record import Recorder
-from arcfold.replay.walk import warn
+from arcfold.report.from_cluster import reading
+from arcfold.report.words import plain
 from arcfold.settings import CLUSTER_SETTINGS, with_settings
 from events.logfile import Header, LogWriter
 from workers.process.signals import stop_on_signal

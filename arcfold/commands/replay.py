@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from arcfold.errors import BadInput
+from arcfold.errors import BadInput, warn
 from arcfold.replay.narrator import Narrator
 from arcfold.replay.page import write_page
 from arcfold.replay.printing import print_json, print_text, to_json
@@ -13,7 +13,7 @@ from arcfold.replay.snapshot import state_as_data, state_as_text
 from arcfold.replay.timeline import Selection, timeline
 from arcfold.replay.times import TIME, Time, stamp, time_range
 from arcfold.replay.verify import Verifier, verify, verify_alongside
-from arcfold.replay.walk import Log, open_log, warn
+from arcfold.replay.walk import Log, open_log
 from arcfold.setting_types import one_of
 
 # A replay makes millions of objects and no cycles among them.

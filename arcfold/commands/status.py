@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from arcfold.explain.live import Reader, reading
+from arcfold.explain.diagnose import report_on
 from arcfold.explain.render import to_json
-from arcfold.explain.report import report_on
 from arcfold.explain.target import Target, one_set, parse_target
+from arcfold.report.from_cluster import Reader, reading
 from arcfold.settings import CLUSTER_SETTINGS, with_settings
 from arcfold.status import views
 

@@ -17,7 +17,7 @@ from arcfold.demo.view import open_view
 from arcfold.errors import Problem
 from sandbox.box import Sandbox
 from specs.kube.crds import crds
-from workers.process.logs import one_line
+from workers.process.logs import escaped
 
 
 def play(scenario: Scenario, jobs: int, keep: bool, *, is_incident: bool = False) -> None:
@@ -40,7 +40,7 @@ def play(scenario: Scenario, jobs: int, keep: bool, *, is_incident: bool = False
                 _stay_up(stage)
         except Stalled as stalled:
             for complaint in controller.complaints:
-                click.echo(f"The controller logged: {one_line(complaint)}", err=True)
+                click.echo(f"The controller logged: {escaped(complaint)}", err=True)
             raise Problem(str(stalled)) from None
 
 

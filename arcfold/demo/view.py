@@ -15,7 +15,7 @@ from rich.text import Text
 from arcfold.demo.controller import PhaseChange
 from arcfold.demo.picture import JOB_STATES, Picture
 from specs.runner.phases import RUNNER, RunnerPhase
-from workers.process.logs import one_line
+from workers.process.logs import escaped
 
 _COLOURS = {"waiting": "yellow", "running": "cyan", "succeeded": "green", "failed": "red"}
 _COLOURS |= {RunnerPhase.IDLE: "green", RunnerPhase.BUSY: "cyan", RunnerPhase.GONE: "dim"}
@@ -52,10 +52,10 @@ class _PlainView:
         self._next_counts_at = 0.0
 
     def say(self, text: str) -> None:
-        click.echo(one_line(text))
+        click.echo(escaped(text))
 
     def announce(self, at_s: float, heading: str, text: str) -> None:
-        click.echo(f"{at_s:6.1f} s  {heading:<{_HEADING_WIDTH}}  {one_line(text)}")
+        click.echo(f"{at_s:6.1f} s  {heading:<{_HEADING_WIDTH}}  {escaped(text)}")
 
     def update(self, picture: Picture, changes: Sequence[PhaseChange]) -> None:
         if not self._lists_changes:
@@ -79,14 +79,14 @@ class _LiveView:
         self._live = live
 
     def say(self, text: str) -> None:
-        self._live.console.print(one_line(text), soft_wrap=True)
+        self._live.console.print(escaped(text), soft_wrap=True)
 
     def announce(self, at_s: float, heading: str, text: str) -> None:
         line = Table.grid(padding=(0, 2))
         line.add_column(justify="right", style="dim", width=8)
         line.add_column(style=f"bold {_COLOURS.get(heading, '')}", width=_HEADING_WIDTH)
         line.add_column(overflow="fold")
-        line.add_row(f"{at_s:.1f} s", heading, Text(one_line(text)))
+        line.add_row(f"{at_s:.1f} s", heading, Text(escaped(text)))
         self._live.console.print(line)
 
     def update(self, picture: Picture, changes: Sequence[PhaseChange]) -> None:
@@ -101,7 +101,7 @@ def _overview(picture: Picture) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold")
     grid.add_column(no_wrap=True)
-    grid.add_row("Ready", Text(one_line(picture.ready) or "-"))
+    grid.add_row("Ready", Text(escaped(picture.ready) or "-"))
     grid.add_row("Jobs", _counts(_jobs(picture)))
     grid.add_row("", ProgressBar(max(1, picture.jobs.total()), done, width=40, complete_style="green"))
     grid.add_row("Runners", _counts(picture.runners_by_phase))

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from arcfold.explain.documents import UnreadableDump, parse
-from arcfold.explain.grouping import group
-from arcfold.explain.objects import Item, MalformedObject, Raw, pod_of_event, read_item, read_warning
-from arcfold.explain.scene import Part, Scene, Source
+from arcfold.report.grouping import group
+from arcfold.report.objects import Item, MalformedObject, Raw, pod_of_event, read_item, read_warning
+from arcfold.report.scene import Part, Scene, Source
 from events.objects import Kind
 from specs.kube.pods import warnings_among
 

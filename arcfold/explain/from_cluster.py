@@ -6,17 +6,17 @@ from functools import partial
 import msgspec
 
 from arcfold.errors import BadInput
-from arcfold.explain.arc_listeners import has_young_pod
-from arcfold.explain.churn import PROVEN_UPTIME_S, Churn
-from arcfold.explain.findings import Answer, Finding, SetReport, StoryReport
+from arcfold.explain.arc.churn import PROVEN_UPTIME_S, Churn
+from arcfold.explain.arc.listeners import has_young_pod
+from arcfold.explain.diagnose import report_on
 from arcfold.explain.history import History
-from arcfold.explain.live import Reader
 from arcfold.explain.logs import Logs
-from arcfold.explain.report import report_on
-from arcfold.explain.scene import Scene
 from arcfold.explain.stories import stories_in_log, stories_in_scene
 from arcfold.explain.target import Target, not_found, one_set, sets_of
 from arcfold.record import Recorder
+from arcfold.report.findings import Answer, Finding, SetReport, StoryReport
+from arcfold.report.from_cluster import Reader
+from arcfold.report.scene import Scene
 from events.facts import Observed
 from events.objects import PodObject
 from specs.fold.engine import Fold

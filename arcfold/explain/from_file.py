@@ -1,17 +1,17 @@
 """Answers from a file: a log of arcfold, a recording, or a dump."""
 
-from arcfold.errors import BadInput
+from arcfold.errors import BadInput, warn
+from arcfold.explain.diagnose import report_on
 from arcfold.explain.documents import UnreadableDump
 from arcfold.explain.dump import read_dump
-from arcfold.explain.findings import Answer, SetReport
 from arcfold.explain.history import History
-from arcfold.explain.report import report_on
-from arcfold.explain.scene import Part, Scene
 from arcfold.explain.stories import stories_in_log, stories_in_scene
 from arcfold.explain.target import Target, not_found, sets_of, without_kind
 from arcfold.inputs import Input, open_input
 from arcfold.replay.progress import progress_bar
-from arcfold.replay.walk import Log, warn
+from arcfold.replay.walk import Log
+from arcfold.report.findings import Answer, SetReport
+from arcfold.report.scene import Part, Scene
 from events.logfile import FORMAT_NAME
 
 LARGEST_DUMP_MIB = 256

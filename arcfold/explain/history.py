@@ -2,15 +2,14 @@
 
 from collections import deque
 
-from arcfold.explain.arc import arc_findings
-from arcfold.explain.churn import Churn
-from arcfold.explain.findings import Episode, Finding
-from arcfold.explain.folded import scene_of
-from arcfold.explain.objects import read_ready
-from arcfold.explain.scene import Ready, Scene
-from arcfold.explain.words import describe_job
+from arcfold.explain.arc.churn import Churn
+from arcfold.explain.arc.scale_set import arc_findings
 from arcfold.replay.walk import Log
-from arcfold.replay.words import counted
+from arcfold.report.findings import Episode, Finding
+from arcfold.report.from_log import scene_of
+from arcfold.report.objects import read_ready
+from arcfold.report.scene import Ready, Scene
+from arcfold.report.words import counted, describe_job
 from events import facts as f
 from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause

@@ -7,9 +7,10 @@ from typing import TypeVar
 import click
 from redis import RedisError
 
+from arcfold.errors import warn
 from arcfold.inputs import Input
 from arcfold.replay.excerpt import excerpt
-from arcfold.replay.walk import Log, warn
+from arcfold.replay.walk import Log
 from events.codec import UnreadableEntry
 from events.log import RedisProblem, Store, connect
 from events.logfile import write_log

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from arcfold.explain.findings import Finding, note
-from arcfold.explain.scene import Doing, Runner, Scene
-from arcfold.explain.words import earliest, grouped, kubectl, span
-from arcfold.replay.words import counted, some
+from arcfold.report.findings import Finding, note
+from arcfold.report.scene import Runner, RunnerState, Scene
+from arcfold.report.words import counted, earliest, grouped, kubectl, some, span
 from events.objects import Obstacle, PodObject
-from specs.kube.output import one_line
+from specs.kube.output import joined_lines
 from specs.kube.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
 from specs.status import reasons
 from specs.status.diagnosis import Reason, sentences
@@ -21,7 +20,7 @@ _MEND_SIDECAR = "Correct that container in the template; its log says more."
 
 def describe_obstacle(obstacle: Obstacle) -> str:
     image = f" (image {obstacle.image})" if obstacle.image else ""
-    return f"{obstacle.reason}{image}: {one_line(obstacle.message)}".removesuffix(": ")
+    return f"{obstacle.reason}{image}: {joined_lines(obstacle.message)}".removesuffix(": ")
 
 
 def describe_pod(pod: PodObject) -> str:
@@ -37,7 +36,7 @@ def describe_trouble(runner: Runner) -> str:
     pod = runner.pod.object if runner.pod else None
     if pod and (pod.exit or pod.obstacle):
         return describe_pod(pod)
-    return ": ".join(filter(None, (runner.status("reason"), one_line(runner.status("message"))[-600:])))
+    return ": ".join(filter(None, (runner.status("reason"), joined_lines(runner.status("message"))[-600:])))
 
 
 def advice_for(obstacle: Obstacle) -> str:
@@ -58,7 +57,7 @@ def advice_for(obstacle: Obstacle) -> str:
 def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
     """One finding for each kind of advice. `afterwards` says what the controller then needs."""
     by_advice: dict[str, list[tuple[Runner, Obstacle]]] = {}
-    for runner in scene.those(Doing.BLOCKED):
+    for runner in scene.runners_that_are(RunnerState.BLOCKED):
         if obstacle := runner.obstacle:
             in_status = runner.pod and runner.pod.object.obstacle
             advice = advice_for(obstacle) if in_status else sentences(Fix.WARNING)
@@ -83,7 +82,9 @@ def blocked_pods(scene: Scene, afterwards: str = "") -> Iterator[Finding]:
 
 def crashed_sidecars(scene: Scene) -> Iterator[Finding]:
     """Beside runners that are up, and so take jobs all the same."""
-    pods = (each.pod.object for each in scene.those(Doing.IDLE, Doing.BUSY) if each.pod)
+    pods = (
+        each.pod.object for each in scene.runners_that_are(RunnerState.IDLE, RunnerState.BUSY) if each.pod
+    )
     if crashes := [(pod.name, describe_exit(pod.sidecar_crash)) for pod in pods if pod.sidecar_crash]:
         problem = (
             f"A sidecar has crashed in {counted(len(crashes), 'runner pod')}; jobs that need it will fail."
@@ -92,7 +93,11 @@ def crashed_sidecars(scene: Scene) -> Iterator[Finding]:
 
 
 def slow_pods(scene: Scene) -> Iterator[Finding]:
-    slow = [each for each in scene.those(Doing.STARTING) if scene.has_lasted(_began(each), SLOW_START_S)]
+    slow = [
+        each
+        for each in scene.runners_that_are(RunnerState.STARTING)
+        if scene.has_lasted(_began(each), SLOW_START_S)
+    ]
     # One that is between two failed pods is not slow.
     slow = [each for each in slow if each.pod or not (each.record and each.record.failures)]
     if not slow:

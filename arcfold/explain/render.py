@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from arcfold.explain.findings import Answer, Episode, Finding, SetReport, StoryReport
-from arcfold.explain.words import plain, span, timestamp
+from arcfold.report.findings import Answer, Episode, Finding, SetReport, StoryReport
+from arcfold.report.words import plain, span, timestamp
 from specs.status.diagnosis import Reason
 
 MOST_EPISODES = 8

@@ -5,19 +5,19 @@ from typing import TypeVar
 
 import msgspec
 
-from arcfold.explain.arc_runners import runner_findings
-from arcfold.explain.findings import Finding, Moment, StoryReport
-from arcfold.explain.folded import all_unready, has_decided, scene_of
-from arcfold.explain.own import of_diagnosis
+from arcfold.errors import warn
+from arcfold.explain.arc.runners import runner_findings
 from arcfold.explain.pods import blocked_pods, describe_pod, describe_trouble
-from arcfold.explain.scene import Doing, Runner, Scene
-from arcfold.explain.words import describe_job
+from arcfold.explain.under_arcfold import of_diagnosis
 from arcfold.replay import moments as told
 from arcfold.replay.looks import GONE
 from arcfold.replay.narrator import is_trouble
 from arcfold.replay.story import is_job, story
-from arcfold.replay.walk import Log, warn
-from arcfold.replay.words import counted
+from arcfold.replay.walk import Log
+from arcfold.report.findings import Finding, Moment, StoryReport
+from arcfold.report.from_log import all_unready, has_decided, scene_of
+from arcfold.report.scene import Runner, RunnerState, Scene
+from arcfold.report.words import counted, describe_job
 from events.commands import RecordEvent
 from events.facts import Outcome
 from events.jobs import Job, Stage
@@ -48,7 +48,7 @@ def stories_in_scene(scene: Scene, name: str) -> list[StoryReport]:
             _title(each.name, each.job),
             scene.namespace,
             scene.name,
-            scene.doing(each),
+            scene.state_of(each),
             scene.now,
             sorted(_traces(each), key=lambda moment: moment.at or float("inf")),
             _present_faults(scene, each),
@@ -110,7 +110,7 @@ def _present_faults(scene: Scene, runner: Runner) -> list[Finding]:
     alone = msgspec.structs.replace(scene, runners={runner.name: runner}, runner_sets=[])
     found = blocked_pods(alone) if scene.run_by_arcfold else runner_findings(alone)
     faults = [each for each in found if each.fault]
-    if scene.doing(runner) is Doing.FAILED and not faults:
+    if scene.state_of(runner) is RunnerState.FAILED and not faults:
         return [_death(runner.job, describe_trouble(runner), runner.pod.changed_at if runner.pod else 0.0)]
     return faults
 
@@ -134,7 +134,7 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
     faults = [fault for moment in moments for fault in _past_faults(moment, job)][-1:]
     runner = scene.runners.get(key)
     if runner:
-        state, faults = str(scene.doing(runner)), faults or _present_faults(scene, runner)
+        state, faults = str(scene.state_of(runner)), faults or _present_faults(scene, runner)
     elif news and news[-1].stage == Stage.COMPLETED:
         state = f"completed ({news[-1].result or 'no result'})"
     elif life or any(each.stage == Stage.STARTED for each in news):

@@ -5,8 +5,8 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from arcfold.errors import BadInput
-from arcfold.explain.scene import Scene
-from arcfold.replay.words import some
+from arcfold.report.scene import Scene
+from arcfold.report.words import some
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 

@@ -6,9 +6,9 @@ from itertools import chain, takewhile
 import msgspec
 
 from arcfold import __version__
-from arcfold.errors import Problem
+from arcfold.errors import Problem, warn
 from arcfold.replay.times import Time, stamp, time_range
-from arcfold.replay.walk import time_of, warn
+from arcfold.replay.walk import time_of
 from events.codec import in_fold_order
 from events.facts import Checkpoint, Configured, Entry, EpochBegan
 from events.logfile import Header

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from arcfold.replay.describe import describe, of_job, one_line
 from arcfold.replay.looks import GONE, look, looks_bad
 from arcfold.replay.moments import Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
 from arcfold.replay.narrator import Narrator, is_alarming
@@ -15,7 +16,6 @@ from arcfold.replay.printing import shown_event
 from arcfold.replay.snapshot import counts
 from arcfold.replay.timeline import OPTIONAL, PUBLISHERS, Selection, failed
 from arcfold.replay.walk import Log, time_of
-from arcfold.replay.words import describe, of_job, one_line
 from events.facts import Checkpoint, Decision, Entry, MessageReceived, SessionFailed, SessionOpened
 from events.objects import Kind
 from specs.fold.inventory import objects_of

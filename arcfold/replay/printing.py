@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from arcfold.replay.describe import describe, one_line
 from arcfold.replay.moments import Answer, Change, Fact, JobNews, Moment, ReadyChange, Summary, Transition
 from arcfold.replay.narrator import Narrator
 from arcfold.replay.times import stamp
 from arcfold.replay.walk import Log
-from arcfold.replay.words import counted, describe, one_line
+from arcfold.report.words import counted
 from events.facts import Checkpoint, Entry
 
 _RESOURCE_WIDTH = 44

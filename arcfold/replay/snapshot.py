@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from arcfold.replay.describe import of_job, one_line
 from arcfold.replay.looks import look
 from arcfold.replay.printing import title
 from arcfold.replay.times import stamp
 from arcfold.replay.walk import Log
-from arcfold.replay.words import of_job, one_line
+from arcfold.report.words import columns
 from events.objects import Kind
 from events.settings import format_duration
 from specs.capacity.counts import Tag
@@ -78,10 +79,6 @@ def _call(track: Track) -> str:
 
 
 def _table(heads: tuple[str, ...], rows: list[Any]) -> Iterator[str]:
-    if not rows:
-        return
-    cells = [[one_line(cell) for cell in row] for row in (heads, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    yield ""
-    for row in cells:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    if rows:
+        yield ""
+        yield from columns([[one_line(cell) for cell in row] for row in (heads, *rows)])

@@ -8,7 +8,7 @@ from arcfold.replay.looks import GONE
 from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, Summary, Transition
 from arcfold.replay.narrator import is_alarming, is_trouble
 from arcfold.replay.story import about, is_job
-from arcfold.replay.words import NAMES_SHOWN
+from arcfold.report.words import MOST_NAMED
 from events.facts import Entry, MessageReceived, Outcome
 from events.objects import Kind
 from specs.capacity.phases import (
@@ -166,6 +166,6 @@ def _add(summary: Summary | None, moment: Moment, decided: bool) -> Summary | No
         return summary
     summary.started += started
     summary.finished += finished
-    if len(summary.names) <= NAMES_SHOWN and moment.name not in summary.names:
+    if len(summary.names) <= MOST_NAMED and moment.name not in summary.names:
         summary.names.append(moment.name)
     return summary

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from arcfold.replay.describe import describe_step, one_line
 from arcfold.replay.printing import to_json
 from arcfold.replay.times import stamp
 from arcfold.replay.walk import Log, open_log
-from arcfold.replay.words import counted, describe_step, one_line
+from arcfold.report.words import counted
 from events.facts import Decision, Entry, Step
 from specs.fold.engine import Fold
 from specs.fold.older_logs import steps_as_today

@@ -1,20 +1,17 @@
 """Folds a log file again, from its facts and its recorded decisions."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 
-import click
 import msgspec
 
-from arcfold.errors import BadInput
+from arcfold.errors import BadInput, warn
 from arcfold.inputs import Input, open_input
 from arcfold.replay.progress import progress_bar
 from events.facts import Checkpoint, Decision, Entry, EpochBegan
 from events.logfile import UnreadableLog, read_log
-from events.scrub import printable
 from specs.fold.engine import Fold
 
 LATEST_TIME = 221_845_392_000  # the year 9000
@@ -102,10 +99,6 @@ class Log:
         if not (0 <= at < LATEST_TIME and 0 <= entry.at < LATEST_TIME):
             raise self.problem("the entry's time is no date")
         return at
-
-
-def warn(message: str) -> None:
-    click.echo(f"arcfold: warning: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager

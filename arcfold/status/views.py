@@ -3,22 +3,26 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from arcfold.explain.findings import SetReport
 from arcfold.explain.pods import describe_pod, describe_trouble
 from arcfold.explain.render import finding_fields, reason_of
-from arcfold.explain.scene import Doing, Part, Runner, Scene, Seen
-from arcfold.explain.words import describe_job, plain, span, timestamp
-from arcfold.replay.words import counted
+from arcfold.report.findings import SetReport
+from arcfold.report.scene import Part, Runner, RunnerState, Scene, Seen
+from arcfold.report.words import columns, counted, describe_job, plain, span, timestamp
 from events.objects import ListenerObject
 
 MOST_TROUBLED_RUNNERS = 30
 
-_HEALTHY = (Doing.BUSY, Doing.IDLE, Doing.STARTING, Doing.FINISHED, Doing.LEAVING)
+_HEALTHY = (
+    RunnerState.BUSY,
+    RunnerState.IDLE,
+    RunnerState.STARTING,
+    RunnerState.FINISHED,
+    RunnerState.LEAVING,
+)
 _COLUMNS = (
     *("NAMESPACE", "NAME", "READY", "REASON", "MIN", "MAX", "WANTED"),
     *("BUSY", "IDLE", "STARTING", "TROUBLED", "AGE"),
 )
-_JUST_MADE_S = 10.0
 
 
 class Status(NamedTuple):
@@ -35,8 +39,7 @@ def table(statuses: list[Status]) -> str:
     rows = [_COLUMNS, *map(_row, statuses)]
     if any(changes := [each.scene.next_change for each in statuses]):
         rows = [(*row, plain(cell or "-")) for row, cell in zip(rows, ("NEXT CHANGE", *changes), strict=True)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(columns(rows))
 
 
 def tree(status: Status) -> str:
@@ -95,19 +98,15 @@ def fields(status: Status, *, with_runners: bool) -> dict[str, Any]:
     return found
 
 
-def _doing(scene: Scene, runner: Runner) -> Doing:
-    """Every runner is without a pod for a moment."""
-    doing = scene.doing(runner)
-    is_new = doing is Doing.NO_POD and not scene.has_lasted(runner.created_at, _JUST_MADE_S)
-    return Doing.STARTING if is_new and runner.status("phase") != "Running" else doing
-
-
 def _counts(scene: Scene) -> dict[str, int] | None:
     if Part.RUNNERS not in scene.shown:
         return None
-    doings = [_doing(scene, each) for each in scene.runners.values()]
-    counts = {doing.value: doings.count(doing) for doing in (Doing.BUSY, Doing.IDLE, Doing.STARTING)}
-    return {**counts, "troubled": sum(each not in _HEALTHY for each in doings)}
+    states = [scene.state_of(each) for each in scene.runners.values()]
+    counts = {
+        state.value: states.count(state)
+        for state in (RunnerState.BUSY, RunnerState.IDLE, RunnerState.STARTING)
+    }
+    return {**counts, "troubled": sum(each not in _HEALTHY for each in states)}
 
 
 def _row(status: Status) -> tuple[str, ...]:
@@ -137,12 +136,12 @@ def _listener(scene: Scene, seen: Seen[ListenerObject]) -> _Node:
 
 
 def _runners(scene: Scene, runners: list[Runner]) -> tuple[_Node, ...]:
-    doings = [_doing(scene, each) for each in runners]
-    nodes = [_Node(f"{counted(doings.count(each), 'runner')} {each}") for each in _HEALTHY if each in doings]
-    troubled = [(each, doing) for each, doing in zip(runners, doings, strict=True) if doing not in _HEALTHY]
-    for runner, doing in troubled[:MOST_TROUBLED_RUNNERS]:
+    states = [scene.state_of(each) for each in runners]
+    nodes = [_Node(f"{counted(states.count(each), 'runner')} {each}") for each in _HEALTHY if each in states]
+    troubled = [(each, state) for each, state in zip(runners, states, strict=True) if state not in _HEALTHY]
+    for runner, state in troubled[:MOST_TROUBLED_RUNNERS]:
         age = f"{span(scene.now - runner.created_at)} old"
-        about = _joined(doing, age, describe_job(runner.job) if runner.job else "", describe_trouble(runner))
+        about = _joined(state, age, describe_job(runner.job) if runner.job else "", describe_trouble(runner))
         nodes.append(_Node(f"{runner.name}: {about}"))
     if rest := troubled[MOST_TROUBLED_RUNNERS:]:
         nodes.append(_Node(f"{len(rest)} more in trouble; -o json lists them"))
@@ -153,7 +152,7 @@ def _runner_fields(scene: Scene, runner: Runner) -> dict[str, Any]:
     job = runner.job
     return {
         "name": runner.name,
-        "state": _doing(scene, runner),
+        "state": scene.state_of(runner),
         "createdAt": timestamp(runner.created_at),
         "node": runner.pod.object.node if runner.pod else "",
         "job": {"id": job.id, "name": job.name, "repository": job.repository, "runId": job.run_id}

@@ -9,8 +9,7 @@ import click
 from rich.live import Live
 from rich.text import Text
 
-from arcfold.errors import BadInput
-from arcfold.replay.walk import warn
+from arcfold.errors import BadInput, warn
 from events.failures import CallFailed
 
 PAUSE_S = 2.0

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 from sandbox.github import routes, wire
 from sandbox.github.auth import Authority, Token
 from sandbox.github.core import Core, scope_key
-from sandbox.github.model import DEFAULT_GROUP_ID, ServiceError, Session
-from sandbox.github.queue import Entry
+from sandbox.github.model import DEFAULT_GROUP_ID, Entry, ServiceError, Session
 from sandbox.github.scope import Scope
 from sandbox.github.wire import Response
 

@@ -4,8 +4,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from sandbox.github.model import Job, JobState, Runner, RunnerEnd, ScaleSet, World
-from sandbox.github.queue import Entry, EntryKind
+from sandbox.github.model import Entry, EntryKind, Job, JobState, Runner, RunnerEnd, ScaleSet, World
 
 Labels = frozenset[str]
 

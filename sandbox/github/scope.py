@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from sandbox.github.jobs import Dispatcher
 from sandbox.github.model import (
     DEFAULT_GROUP_ID,
+    Message,
+    MessageQueue,
     Runner,
     RunnerEnd,
     RunnerGroup,
@@ -17,7 +19,6 @@ from sandbox.github.model import (
     Session,
     World,
 )
-from sandbox.github.queue import Message, MessageQueue
 
 _FIRST_MESSAGE_ID = {"broker": 100_000_001, "pipelines": 1}
 

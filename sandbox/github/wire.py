@@ -8,6 +8,8 @@ from typing import Any
 
 from sandbox.github.model import (
     DEFAULT_GROUP_ID,
+    Entry,
+    Message,
     Runner,
     RunnerGroup,
     ScaleSet,
@@ -16,7 +18,6 @@ from sandbox.github.model import (
     Statistics,
     World,
 )
-from sandbox.github.queue import Entry, Message
 
 Json = dict[str, Any]
 JSON_TYPE = "application/json; charset=utf-8"

@@ -35,7 +35,7 @@ def shows_error(text: str) -> bool:
     return any(_FATAL_ERROR.search(line) for line in _lines(text))
 
 
-def one_line(text: str) -> str:
+def joined_lines(text: str) -> str:
     return " | ".join(line.strip() for line in text.splitlines() if line.strip())
 
 

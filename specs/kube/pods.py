@@ -9,7 +9,7 @@ import msgspec
 from events.objects import Exit, Obstacle, PodObject, PodWarning
 from events.scrub import scrub
 from specs.kube import names
-from specs.kube.output import MESSAGE_LIMIT, last_words, one_line, shows_error
+from specs.kube.output import MESSAGE_LIMIT, joined_lines, last_words, shows_error
 
 Raw = dict[str, Any]
 
@@ -80,7 +80,7 @@ def warnings_among(events: Iterable[Raw]) -> tuple[PodWarning, ...]:
         reason = scrub(str(event.get("reason") or ""), 80)
         overcome |= reason in _PROGRESS
         if event.get("type") == "Warning" and reason not in found:
-            message = one_line(scrub(str(event.get("message") or ""), MESSAGE_LIMIT))
+            message = joined_lines(scrub(str(event.get("message") or ""), MESSAGE_LIMIT))
             # While the scheduler's complaint holds, the pod's status has it too.
             found[reason] = PodWarning(reason, message, overcome or reason == "FailedScheduling")
     return tuple(found.values())[:MOST_WARNINGS]
@@ -105,7 +105,7 @@ def describe_exit(ending: Exit) -> str:
     elif ending.code is not None:
         how = f"container {ending.container} exited with code {ending.code}"
         how += f" ({ending.reason})" if ending.reason else ""
-    return f"{how}: {one_line(ending.message)}" if ending.message else how
+    return f"{how}: {joined_lines(ending.message)}" if ending.message else how
 
 
 def _exit(spec: Raw, status: Raw, runner: Raw) -> Exit | None:

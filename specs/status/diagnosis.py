@@ -28,6 +28,10 @@ class Reason(StrEnum):
     WRITE_REFUSED = "WriteRefused"
 
 
+# The reason that a worker writes when it cannot fold a set at all.
+INTERNAL_ERROR = "InternalError"
+
+
 class Diagnosis(Struct, frozen=True):
     reason: str  # a Reason, unless another version wrote it
     evidence: str

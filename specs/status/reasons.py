@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from events.failures import Cause, Failure
 from events.objects import Exit, Obstacle, PodWarning
-from specs.kube.output import one_line
+from specs.kube.output import joined_lines
 from specs.kube.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
 from specs.status.diagnosis import Diagnosis, Reason, sentences
 from specs.status.fixes import Fix
@@ -57,14 +57,14 @@ def runners_failing(image: str, ending: Exit, log_tail: str, warnings: Sequence[
         return Diagnosis(Reason.RUNNERS_FAILING, evidence, Fix.NODE)
     evidence = f"Runners of image {image} end without taking a job: {describe_exit(ending)}"
     if log_tail and not ending.message:
-        evidence += f". Last output: {one_line(log_tail)}"
+        evidence += f". Last output: {joined_lines(log_tail)}"
     evidence = sentences(evidence, quote_warnings(worth_quoting(None, warnings)))
     return Diagnosis(Reason.RUNNERS_FAILING, evidence, Fix.CRASH if ending.code else Fix.EXIT_0)
 
 
 def runner_outdated(image: str, words: str) -> Diagnosis:
     evidence = f"GitHub refused the runner in image {image} as too old (exit code 7)"
-    evidence = f"{evidence}: {one_line(words)}" if words else evidence
+    evidence = f"{evidence}: {joined_lines(words)}" if words else evidence
     return Diagnosis(Reason.RUNNER_OUTDATED, evidence, Fix.OUTDATED)
 
 
@@ -75,7 +75,7 @@ def pod_not_starting(obstacle: Obstacle | None, state: str, warnings: Sequence[P
         return Diagnosis(Reason.PODS_NOT_STARTING, sentences(f"A runner pod {state}", quoted), fix)
     about = f" (image {obstacle.image})" if obstacle.image else ""
     evidence = sentences(
-        f"A runner pod {state}{about}: {obstacle.reason}: {one_line(obstacle.message)}", quoted
+        f"A runner pod {state}{about}: {obstacle.reason}: {joined_lines(obstacle.message)}", quoted
     )
     evidence = waits_for_gates(obstacle) if obstacle.reason == GATED else evidence
     return Diagnosis(Reason.PODS_NOT_STARTING, evidence, fix_for(obstacle))
@@ -104,7 +104,7 @@ def sidecar_crashed(crash: Exit) -> str:
 def worth_quoting(obstacle: Obstacle | None, warnings: Sequence[PodWarning]) -> list[PodWarning]:
     """Those that add to the obstacle. Without one, only those that the pod has not got past."""
     if obstacle:
-        return [each for each in warnings if each.message not in one_line(obstacle.message)]
+        return [each for each in warnings if each.message not in joined_lines(obstacle.message)]
     return [each for each in warnings if not each.overcome]
 
 

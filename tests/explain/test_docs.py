@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from arcfold.explain.own import PROBLEMS
+from arcfold.explain.under_arcfold import PROBLEMS
 from specs.status.diagnosis import Reason
 from workers.worker.handlers.notices import ISOLATED_REASON
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from arcfold.explain.live import Reader
+from arcfold.report.from_cluster import Reader
 from tests.explain.support import (
     JOB,
     RUNNER_SET,

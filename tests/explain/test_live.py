@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from arcfold.explain.from_cluster import answer_from_cluster
-from arcfold.explain.live import Reader
 from arcfold.explain.logs import Logs
 from arcfold.explain.target import Target
+from arcfold.report.from_cluster import Reader
 from events.failures import CallFailed
 from sandbox.manifests import RUNNER_IMAGE
 from specs.kube import names

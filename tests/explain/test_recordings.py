@@ -2,8 +2,8 @@
 
 from itertools import count
 
-from arcfold.explain.objects import read_item
-from arcfold.explain.words import timestamp
+from arcfold.report.objects import read_item
+from arcfold.report.words import timestamp
 from events.facts import Entry, EpochBegan, Listed, Observed, PictureComplete, Vanished
 from events.objects import Kind
 from tests.explain.support import (

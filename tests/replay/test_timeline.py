@@ -7,11 +7,11 @@ import pytest
 from freezegun import freeze_time
 
 from arcfold.replay import timeline, walk
+from arcfold.replay.describe import describe
 from arcfold.replay.narrator import Narrator
 from arcfold.replay.story import story
 from arcfold.replay.times import parse_time, stamp
 from arcfold.replay.walk import open_log
-from arcfold.replay.words import describe
 from benchmarks.replay import write_logs
 from events.commands import CreatePod
 from events.failures import Cause

@@ -8,10 +8,10 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from events.log.metering import Reading
+from specs.status.diagnosis import INTERNAL_ERROR
 from workers.metrics.catalog import KNOWN, metric_specs
 from workers.metrics.series import Identity, identity
 from workers.metrics.summary import Summary, read_summary
-from workers.worker.handlers.notices import ISOLATED_REASON
 
 _Sample: TypeAlias = tuple[str, dict[str, str], float]
 
@@ -59,7 +59,7 @@ class SetGauges(Collector):
         if reading.polled_at:
             yield "arcfold_seconds_since_last_poll", own, reading.age(reading.polled_at)
         if reading.isolated:
-            yield "arcfold_ready", {**own, "reason": ISOLATED_REASON}, 1
+            yield "arcfold_ready", {**own, "reason": INTERNAL_ERROR}, 1
         elif summary is not None:
             yield "arcfold_ready", {**own, "reason": summary.reason}, 1
             yield "arcfold_waiting_jobs", own, summary.waiting

@@ -23,6 +23,7 @@ FORMATS = ("text", "json")
 _QUIET = ("azure", "httpcore", "httpx", "kubernetes", "rq", "urllib3")
 _BARE_VALUE = re.compile(r"[!#-<>-\[\]-~]+")  # printable ASCII but for space, quote, = and backslash
 _CAUSES_SHOWN = 5
+_AS_JSON = structlog.processors.JSONRenderer(default=str, skipkeys=True, separators=(",", ":"))
 
 Record = MutableMapping[str, Any]
 
@@ -39,7 +40,7 @@ def configure(style: LogStyle, role: str) -> None:
             structlog.contextvars.merge_contextvars,
             structlog.processors.add_log_level,
             partial(_complete, role),
-            _as_json if style.format == "json" else _as_text,
+            _AS_JSON if style.format == "json" else _as_text,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(LEVELS[style.level]),
         logger_factory=lambda *_: _STDERR,
@@ -51,7 +52,7 @@ def configure(style: LogStyle, role: str) -> None:
     threading.excepthook = _log_thread_crash
 
 
-def one_line(text: str) -> str:
+def escaped(text: str) -> str:
     """Shows newlines and other control characters as their escapes."""
     if text.isprintable():
         return text
@@ -85,15 +86,11 @@ def _traceback_lines(error: BaseException | None) -> list[str]:
     return lines
 
 
-def _as_json(_logger: object, _method: str, record: Record) -> str:
-    return json.dumps(record, default=str, skipkeys=True, separators=(",", ":"))
-
-
 def _as_text(_logger: object, _method: str, record: Record) -> str:
     head = f"{record.pop('time')} {record.pop('level'):<7} {record.pop('role'):<6} {record.pop('event')}"
     trace = record.pop("traceback", ())
     line = " ".join([head, *(f"{key}={_quoted(value)}" for key, value in record.items())])
-    return "\n    ".join(map(one_line, [line, *trace]))
+    return "\n    ".join(map(escaped, [line, *trace]))
 
 
 def _quoted(value: object) -> str:

@@ -44,8 +44,8 @@ def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.
 def _endpoints(config: Config) -> Iterator[None]:
     with ExitStack() as stack:
         if config.metrics_addr or config.health_addr:
-            from workers.metrics.http import serving
-            from workers.metrics.pages import PAGES
+            from workers.process.http import serving
+            from workers.process.pages import PAGES
 
             stack.enter_context(serving(config, PAGES))
         yield

@@ -25,7 +25,7 @@ from workers.process.role import ROLES, run_role
 from workers.process.signals import STOP_TIMEOUT_S, stop_on_signal, stop_signals
 
 if TYPE_CHECKING:
-    from workers.metrics.gateway import Gateway
+    from workers.process.gateway import Gateway
 
 FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 30.0
@@ -82,7 +82,7 @@ def supervise(
         importlib.import_module(module)
     gateway = None
     if config.metrics_addr or config.health_addr:
-        from workers.metrics.gateway import Gateway
+        from workers.process.gateway import Gateway
 
         gateway = Gateway(config, ROLES)
     gc.freeze()  # or each child's collector would touch, and so copy, the pages that they share

@@ -3,11 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 
-from arcfold.explain.arc_runners import exits_without_work
-from arcfold.explain.findings import Finding
-from arcfold.explain.scene import Doing, Part, Scene, Seen
-from arcfold.explain.words import grouped, span
-from arcfold.replay.words import counted
+from arcfold.explain.arc.runners import exits_without_work
+from arcfold.report.findings import Finding
+from arcfold.report.scene import Part, RunnerState, Scene, Seen
+from arcfold.report.words import counted, grouped, span
 from events.facts import Entry, Observed
 from events.objects import PodObject, RunnerObject, SetObject
 from specs.fold.state import State
@@ -51,7 +50,9 @@ class Churn:
                 scene.shown |= {Part.LISTENER_PODS}
 
     def findings(self, scene: Scene) -> Iterator[Finding]:
-        later = (each for each in scene.those(Doing.IDLE) if each.created_at >= self._last_at - 1)
+        later = (
+            each for each in scene.runners_that_are(RunnerState.IDLE) if each.created_at >= self._last_at - 1
+        )
         recovered = any(scene.has_lasted(each.created_at, PROVEN_UPTIME_S) for each in later)
         if self._count >= FRUITLESS_EXITS_TO_REPORT and not recovered and not scene.deleting:
             took = span(self._last_at - self._first_at + 1)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from arcfold.explain.findings import Finding, note
-from arcfold.explain.objects import read_ready
-from arcfold.explain.scene import Part, Runner, Scene, Seen, Source
-from arcfold.explain.words import earliest
-from arcfold.replay.words import counted, some
+from arcfold.report.findings import Finding, note
+from arcfold.report.objects import read_ready
+from arcfold.report.scene import Part, Runner, Scene, Seen, Source
+from arcfold.report.words import counted, earliest, some
 from events.objects import Kind
 from specs.capacity.phases import (
     HEALTH,

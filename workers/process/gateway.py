@@ -13,8 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from workers.metrics.http import LIVENESS, METRICS, READINESS, UNIX, Answer, check_addresses, serving, verdict
 from workers.process.config import Config
+from workers.process.http import LIVENESS, METRICS, READINESS, UNIX, Answer, check_addresses, serving, verdict
 from workers.process.threads import Vitals
 
 _TIMEOUT_S = 8.0  # above that of Redis, which the watcher's page reads, and below Prometheus's 10 s

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from arcfold.errors import BadInput
-from arcfold.explain.grouping import group
-from arcfold.explain.objects import Item, MalformedObject, Raw, read_item, read_warning
-from arcfold.explain.scene import Doing, Part, Scene, Source
-from arcfold.replay.walk import warn
+from arcfold.errors import BadInput, warn
+from arcfold.report.grouping import group
+from arcfold.report.objects import Item, MalformedObject, Raw, read_item, read_warning
+from arcfold.report.scene import Part, RunnerState, Scene, Source
 from arcfold.settings import controller_namespace
 from events.failures import CallFailed, Cause
 from events.objects import Kind
@@ -106,7 +105,9 @@ class Reader:
         """Of the pods that have been starting longest."""
         chosen = []
         for scene in scenes:
-            late = (each for each in scene.those(Doing.STARTING, Doing.BLOCKED) if each.pod)
+            late = (
+                each for each in scene.runners_that_are(RunnerState.STARTING, RunnerState.BLOCKED) if each.pod
+            )
             oldest = sorted(late, key=lambda each: each.created_at)[:MOST_PODS_OF_A_SET]
             chosen += [(scene.namespace, each) for each in oldest]
         for namespace, runner in chosen[:MOST_PODS]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sized
 
-from arcfold.explain.arc_listeners import forget_registration, listener_findings
-from arcfold.explain.arc_runners import is_refused, runner_findings
-from arcfold.explain.findings import Finding, note
+from arcfold.explain.arc.listeners import forget_registration, listener_findings
+from arcfold.explain.arc.runners import is_refused, runner_findings
 from arcfold.explain.pods import describe_trouble
-from arcfold.explain.scene import Doing, Part, Scene, Seen, Source
-from arcfold.explain.words import earliest, grouped
-from arcfold.replay.words import counted, some
+from arcfold.report.findings import Finding, note
+from arcfold.report.scene import Part, RunnerState, Scene, Seen, Source
+from arcfold.report.words import counted, earliest, grouped, some
 from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
 from specs.kube import names
@@ -59,7 +58,7 @@ def _left_behind(scene: Scene) -> Finding:
 
 
 def _deletion(scene: Scene, seen: Seen[SetObject]) -> Finding:
-    secret, busy = scene.secret_name, scene.those(Doing.BUSY)
+    secret, busy = scene.secret_name, scene.runners_that_are(RunnerState.BUSY)
     held = f"held by {', '.join(seen.object.finalizers) or 'no finalizer'}"
     evidence: tuple[str, ...] = (held + (f"; left: {_children(scene)}" if _children(scene) else ""),)
     restore = f"create Secret {secret} in namespace {scene.namespace} again, with working credentials"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from arcfold.explain.objects import Item, read_ready
-from arcfold.explain.scene import Part, Runner, Scene, Source
+from arcfold.report.objects import Item, read_ready
+from arcfold.report.scene import Part, Runner, Scene, Source
 from events.objects import Kind
 
 _Place = tuple[str, str]  # a namespace and a name

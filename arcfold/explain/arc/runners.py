@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from arcfold.explain.findings import Finding, note
 from arcfold.explain.pods import blocked_pods, crashed_sidecars, describe_trouble, slow_pods
-from arcfold.explain.scene import Doing, Part, Runner, Scene, Source
-from arcfold.explain.words import earliest, grouped, kubectl
-from arcfold.replay.words import counted, some
+from arcfold.report.findings import Finding, note
+from arcfold.report.scene import Part, Runner, RunnerState, Scene, Source
+from arcfold.report.words import counted, earliest, grouped, kubectl, some
 from specs.runner.guards import TOO_OLD_EXIT_CODE
 from specs.status.diagnosis import Reason
 
@@ -56,15 +55,15 @@ def _delete(scene: Scene, runners: list[Runner]) -> str:
 
 
 def _failed(scene: Scene) -> Iterator[Finding]:
-    failed = [each for each in scene.those(Doing.FAILED) if each.status("phase") == "Failed"]
+    failed = [each for each in scene.runners_that_are(RunnerState.FAILED) if each.status("phase") == "Failed"]
     if not failed:
         return
-    census, current = scene.census(), scene.current
+    counts, current = scene.counts(), scene.current
     evidence = grouped(
         (each.name, f"Failed: {describe_trouble(each) or 'no reason given'}") for each in failed
     )
     if current:
-        serving = census[Doing.BUSY] + census[Doing.IDLE]
+        serving = counts[RunnerState.BUSY] + counts[RunnerState.IDLE]
         evidence += (f"ARC wants {counted(current.replicas, 'runner')}, and {serving} can serve a job",)
     yield Finding(
         "FailedRunnersHoldSlots",
@@ -78,7 +77,7 @@ def _failed(scene: Scene) -> Iterator[Finding]:
 def _phantoms(scene: Scene) -> Iterator[Finding]:
     lost = [
         each
-        for each in scene.those(Doing.NO_POD)
+        for each in scene.runners_that_are(RunnerState.NO_POD)
         if each.status("phase") == "Running" and not _failures(each)
     ]
     if lost:
@@ -93,7 +92,11 @@ def _phantoms(scene: Scene) -> Iterator[Finding]:
 
 
 def _terminating(scene: Scene) -> Iterator[Finding]:
-    leaving = [each.pod for each in scene.those(Doing.TERMINATING) if each.pod and not _failures(each)]
+    leaving = [
+        each.pod
+        for each in scene.runners_that_are(RunnerState.TERMINATING)
+        if each.pod and not _failures(each)
+    ]
     if pods := [pod for pod in leaving if scene.has_lasted(pod.deleted_at, pod.object.grace_s)]:
         force = kubectl(scene.namespace, "delete", "pod", "--force", *(pod.object.name for pod in pods[:5]))
         yield Finding(
@@ -122,7 +125,7 @@ def _terminating(scene: Scene) -> Iterator[Finding]:
 
 
 def _unreachable(scene: Scene) -> Iterator[Finding]:
-    if lost := scene.those(Doing.UNREACHABLE):
+    if lost := scene.runners_that_are(RunnerState.UNREACHABLE):
         pods = [each.pod.object for each in lost if each.pod]
         yield Finding(
             "RunnersWithoutPods",
@@ -140,10 +143,12 @@ def _failures(runner: Runner) -> int:
 
 
 def _crashing(scene: Scene) -> Iterator[Finding]:
-    dead = [each for each in scene.those(Doing.FAILED) if each.status("phase") != "Failed"]
-    retried = filter(_failures, scene.those(Doing.NO_POD, Doing.STARTING, Doing.TERMINATING))
+    dead = [each for each in scene.runners_that_are(RunnerState.FAILED) if each.status("phase") != "Failed"]
+    retried = filter(
+        _failures, scene.runners_that_are(RunnerState.NO_POD, RunnerState.STARTING, RunnerState.TERMINATING)
+    )
     crashing = [each for each in (*dead, *retried) if not each.job and not is_refused(each)]
-    failed_pods = sum(_failures(each) + (scene.doing(each) is Doing.FAILED) for each in crashing)
+    failed_pods = sum(_failures(each) + (scene.state_of(each) is RunnerState.FAILED) for each in crashing)
     if failed_pods == 1 and scene.has_runner_up:
         text = (
             f"ARC retries runner {crashing[0].name}, while others are up: {_describe_failures(crashing[0])}"
@@ -169,7 +174,7 @@ def _describe_failures(runner: Runner) -> str:
 
 
 def _without_work(scene: Scene) -> Iterator[Finding]:
-    idlers = [each for each in scene.those(Doing.FINISHED) if each.record and not each.job]
+    idlers = [each for each in scene.runners_that_are(RunnerState.FINISHED) if each.record and not each.job]
     # The listener records jobs with some delay, so this proves nothing while others are at work.
     if idlers and not any(each.job for each in scene.runners.values()):
         evidence = grouped((each.name, "exited with code 0, and never had a job") for each in idlers)
@@ -179,7 +184,7 @@ def _without_work(scene: Scene) -> Iterator[Finding]:
 def _never_launched(scene: Scene) -> Iterator[Finding]:
     waiting = [
         each
-        for each in scene.those(Doing.NO_POD)
+        for each in scene.runners_that_are(RunnerState.NO_POD)
         if each.status("phase") != "Running" and not _failures(each)
     ]
     overdue = [each for each in waiting if scene.has_lasted(each.created_at or 1.0, POD_CREATION_S)]
@@ -208,7 +213,7 @@ def _never_launched(scene: Scene) -> Iterator[Finding]:
 
 
 def _not_removed(scene: Scene) -> Iterator[Finding]:
-    records = (each.record for each in scene.those(Doing.LEAVING) if each.record)
+    records = (each.record for each in scene.runners_that_are(RunnerState.LEAVING) if each.record)
     stuck = [each for each in records if scene.has_lasted(each.deleted_at, CLEAN_UP_S)]
     if stuck:
         yield Finding(
@@ -223,14 +228,18 @@ def _not_removed(scene: Scene) -> Iterator[Finding]:
 
 def _unserved(scene: Scene) -> Iterator[Finding]:
     """The listener asks for minRunners plus the assigned jobs, which is all that shows of demand."""
-    if not scene.set or not scene.current or not scene.those(Doing.STARTING, Doing.IDLE, Doing.LEAVING):
+    if (
+        not scene.set
+        or not scene.current
+        or not scene.runners_that_are(RunnerState.STARTING, RunnerState.IDLE, RunnerState.LEAVING)
+    ):
         return
     runners = scene.runners.values()
     waiting = (
         scene.current.replicas - scene.set.object.spec.min_runners - sum(bool(each.job) for each in runners)
     )
     old = [each for each in runners if scene.has_lasted(each.created_at, UNUSED_S)]
-    if waiting > 0 and len(old) == len(runners) and scene.those(Doing.IDLE):
+    if waiting > 0 and len(old) == len(runners) and scene.runners_that_are(RunnerState.IDLE):
         yield note(
             "IdleRunnersUnused",
             f"GitHub counts {counted(waiting, 'job')} that no idle runner takes. If jobs are really queued, "
@@ -255,7 +264,7 @@ def _counters(scene: Scene) -> Iterator[Finding]:
     total = numbers.get("currentRunners", numbers.get("currentReplicas", 0))
     said = f"{total} current, {pending} pending, {running} running and {failed} failed"
     if Part.RUNNERS in scene.shown:
-        up = len(scene.those(Doing.BUSY, Doing.IDLE))
+        up = len(scene.runners_that_are(RunnerState.BUSY, RunnerState.IDLE))
         if running > up:
             yield note("CountersWrong", f"The counters say {said}, but the runners that are up number {up}.")
     elif dead := max(failed, total - pending - running if pending + running == 0 else 0):

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from arcfold.explain.findings import Finding, note
 from arcfold.explain.pods import blocked_pods, crashed_sidecars, slow_pods
-from arcfold.explain.scene import Doing, Ready, Scene, Seen, Source
-from arcfold.explain.words import earliest
-from arcfold.replay.words import counted, some
+from arcfold.report.findings import Finding, note
+from arcfold.report.scene import Ready, RunnerState, Scene, Seen, Source
+from arcfold.report.words import counted, earliest, some
 from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
 from specs.fold.views import present
 from specs.kube import names
-from specs.status.diagnosis import Diagnosis, Reason, sentences, stored
+from specs.status.diagnosis import INTERNAL_ERROR, Diagnosis, Reason, sentences, stored
 from specs.status.reasons import worth_quoting
 
 UNATTENDED_S = 120.0
@@ -35,7 +34,7 @@ PROBLEMS: dict[str, str] = {
     Reason.PODS_NOT_STARTING: "Runner pods do not start.",
     Reason.JOBS_NOT_STARTING: "Jobs wait, and no runner takes them.",
     Reason.WRITE_REFUSED: "Kubernetes refuses a write of the controller.",
-    "InternalError": "arcfold has met a fault of its own on this set.",
+    INTERNAL_ERROR: "arcfold has met a fault of its own on this set.",
 }
 _USUAL_FIXES: dict[str, str] = {
     Reason.RECONCILING: "Wait a moment. If this lasts, check that all three roles of arcfold run.",
@@ -74,7 +73,7 @@ def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[
 
 def _is_told(finding: Finding, scene: Scene, ready: Ready) -> bool:
     """Ready lacks the pods' Events where the controller may not read them."""
-    for runner in scene.those(Doing.BLOCKED):
+    for runner in scene.runners_that_are(RunnerState.BLOCKED):
         obstacle = present(runner.obstacle)
         said = [obstacle.reason, *(each.reason for each in worth_quoting(obstacle, runner.warnings))]
         if all(each in ready.message for each in said) and any(said[0] in line for line in finding.evidence):
@@ -93,7 +92,11 @@ def _stale(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Findin
         since = seen.deleted_at
     if names.SET_FINALIZER not in scale_set.finalizers and not scale_set.deleting:
         evidence.append("the set lacks the controller's finalizer")
-    ended = (each.pod for each in scene.those(Doing.FINISHED, Doing.FAILED, Doing.DISRUPTED) if each.pod)
+    ended = (
+        each.pod
+        for each in scene.runners_that_are(RunnerState.FINISHED, RunnerState.FAILED, RunnerState.DISRUPTED)
+        if each.pod
+    )
     if ready.ok and (left := [pod for pod in ended if scene.has_lasted(pod.changed_at, UNATTENDED_S)]):
         evidence.append(
             f"pods that ended long ago are still there: {some([pod.object.name for pod in left])}"
@@ -115,7 +118,7 @@ def stale_status(evidence: tuple[str, ...], since: float, fleeting: frozenset[st
 
 
 def _slow_launches(scene: Scene) -> Iterator[Finding]:
-    waiting = [each for each in scene.those(Doing.NO_POD) if not each.status("runnerId")]
+    waiting = [each for each in scene.runners_that_are(RunnerState.NO_POD) if not each.status("runnerId")]
     if slow := [each for each in waiting if scene.has_lasted(each.created_at, SLOW_LAUNCH_S)]:
         yield Finding(
             "RegistrationsHanging",

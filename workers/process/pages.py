@@ -2,8 +2,8 @@
 
 from http import HTTPStatus
 
-from workers.metrics.http import LIVENESS, METRICS, READINESS, Answer, Pages, verdict
 from workers.process import health
+from workers.process.http import LIVENESS, METRICS, READINESS, Answer, Pages, verdict
 
 
 def _metrics() -> Answer:

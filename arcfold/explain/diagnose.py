@@ -4,15 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from arcfold.explain.arc import arc_findings
-from arcfold.explain.churn import Churn
-from arcfold.explain.findings import Finding, SetReport, note
-from arcfold.explain.folded import all_unready, demand_summary, has_decided, inner_notes
+from arcfold.explain.arc.churn import Churn
+from arcfold.explain.arc.scale_set import arc_findings
 from arcfold.explain.history import History
-from arcfold.explain.own import of_diagnosis, own_findings, stale_status
-from arcfold.explain.scene import Doing, Part, Ready, Scene, Source
-from arcfold.explain.words import timestamp
-from arcfold.replay.words import counted
+from arcfold.explain.under_arcfold import of_diagnosis, own_findings, stale_status
+from arcfold.report.findings import Finding, SetReport, note
+from arcfold.report.from_log import all_unready, demand_summary, has_decided, inner_notes
+from arcfold.report.scene import Part, Ready, RunnerState, Scene, Source
+from arcfold.report.words import counted, timestamp
 from specs.kube import names
 from specs.listener.phases import SESSION, SessionPhase
 from specs.status.diagnosis import Reason
@@ -112,9 +111,9 @@ def _gone(history: History | None) -> str:
 def _summary(scene: Scene) -> str:
     if not scene.runners:
         return "no runners" if Part.RUNNERS in scene.shown else ""
-    census = scene.census()
+    counts = scene.counts()
     return f"{counted(len(scene.runners), 'runner')}: " + ", ".join(
-        f"{census[doing]} {doing}" for doing in Doing if census[doing]
+        f"{counts[state]} {state}" for state in RunnerState if counts[state]
     )
 
 
@@ -122,7 +121,7 @@ def _at_the_ceiling(scene: Scene) -> Iterator[Finding]:
     most = None if scene.deleting else scene.bounds[1]
     if most == 0:
         yield note("AtMaxRunners", "maxRunners is 0, so every job waits. Raise it to run them.")
-    elif most is not None and scene.census()[Doing.BUSY] >= most:
+    elif most is not None and scene.counts()[RunnerState.BUSY] >= most:
         yield note("AtMaxRunners", f"maxRunners ({most}) is reached, so further jobs wait their turn.")
 
 

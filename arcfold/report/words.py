@@ -1,10 +1,9 @@
 """Small pieces of wording that the reports share."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from arcfold.replay.words import some
 from events.jobs import Job
 from events.scrub import scrub
 
@@ -33,6 +32,11 @@ def grouped(remarks: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     if others := sum(len(names) for _, names in commonest[MOST_NAMED:]):
         lines.append(f"and {others} more")
     return tuple(lines)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def kubectl(namespace: str, *words: str) -> str:
@@ -66,3 +70,12 @@ def span(seconds: float) -> str:
         if amount or parts:
             parts.append(f"{amount}{unit}" if amount else "")
     return "".join(parts[:2]) or "0s"
+
+
+def some(names: tuple[str, ...] | list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

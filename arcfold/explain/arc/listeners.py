@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from arcfold.explain.findings import Finding, note
 from arcfold.explain.pods import advice_for, describe_pod
-from arcfold.explain.scene import Part, Scene, Seen, Source
-from arcfold.explain.words import kubectl, span
-from arcfold.replay.words import some
+from arcfold.report.findings import Finding, note
+from arcfold.report.scene import Part, Scene, Seen, Source
+from arcfold.report.words import kubectl, some, span
 from events.objects import ListenerObject
 from specs.kube import names
-from specs.kube.output import one_line
+from specs.kube.output import joined_lines
 from specs.status.diagnosis import Reason
 
 YOUNG_POD_S = 60.0
@@ -77,7 +76,7 @@ def _delete(listener: ListenerObject) -> str:
 def _last_words(scene: Scene, name: str) -> str:
     pod = scene.listener_pods.get(name)
     ending = pod.object.exit if pod else None
-    return one_line((ending.message if ending else "") or scene.listener_logs.get(name, ""))
+    return joined_lines((ending.message if ending else "") or scene.listener_logs.get(name, ""))
 
 
 def _register_again(scene: Scene, listener: ListenerObject) -> str:

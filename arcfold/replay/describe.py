@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from arcfold.replay.moments import Answer, Change, Fact, JobNews, Moment, ReadyChange, Summary, Transition
+from arcfold.report.words import MOST_NAMED, some
 from events import commands as c
 from events import facts as f
 from events import notes as n
@@ -14,7 +15,6 @@ from events.settings import format_duration
 from specs.status.reasons import quote_warnings
 
 _LONGEST_TEXT = 600
-NAMES_SHOWN = 3
 
 
 class Words(NamedTuple):
@@ -43,15 +43,6 @@ def describe_step(step: f.Step) -> Words:
 
 def _cleaned(what: str, why: str, details: tuple[str, ...]) -> Words:
     return Words(one_line(what), one_line(why), tuple(one_line(each) for each in details if each))
-
-
-def some(names: tuple[str, ...] | list[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def of_job(job: Job) -> str:
@@ -92,7 +83,7 @@ def _summary(summary: Summary) -> Words:
         if any(counts.values())
     ]
     took = round(summary.until - summary.at)
-    names = ", ".join(summary.names[:NAMES_SHOWN]) + (", …" if len(summary.names) > NAMES_SHOWN else "")
+    names = ", ".join(summary.names[:MOST_NAMED]) + (", …" if len(summary.names) > MOST_NAMED else "")
     return Words("; ".join(parts), f"in {format_duration(took)}" if took else "", (names,))
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from arcfold.explain.findings import Episode
-from arcfold.explain.scene import Ready, Seen
+from arcfold.report.findings import Episode
+from arcfold.report.scene import Ready, Seen
 from events.objects import AnyObject, Kind
 from specs.kube import names
 from specs.kube.parse import observe

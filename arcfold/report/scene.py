@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
-from arcfold.explain.findings import Episode
+from arcfold.report.findings import Episode
 from events.jobs import Job
 from events.objects import (
     ListenerObject,
@@ -21,6 +21,9 @@ from specs.kube import names
 from specs.kube.pods import blocks
 
 T = TypeVar("T")
+
+# Every runner is without a pod for a moment.
+_JUST_MADE_S = 10.0
 
 
 class Source(StrEnum):
@@ -59,7 +62,7 @@ class Ready(Struct, frozen=True):
     generation: int = 0
 
 
-class Doing(StrEnum):
+class RunnerState(StrEnum):
     BUSY = "busy"
     IDLE = "idle"
     STARTING = "starting"
@@ -198,42 +201,45 @@ class Scene(Struct):
     def has_lasted(self, since: float, seconds: float) -> bool:
         return since > 0 and self.now - since >= seconds
 
-    def doing(self, runner: Runner) -> Doing:
+    def state_of(self, runner: Runner) -> RunnerState:
         """The pod is believed over the runner's status, which ARC can leave at Running for ever."""
         phase, pod = runner.status("phase"), runner.pod.object if runner.pod else None
-        working = Doing.BUSY if runner.job else Doing.IDLE
+        working = RunnerState.BUSY if runner.job else RunnerState.IDLE
         if runner.record and runner.record.object.deleting:
-            return Doing.BUSY if runner.job and pod and pod.up and pod.live else Doing.LEAVING
+            return RunnerState.BUSY if runner.job and pod and pod.up and pod.live else RunnerState.LEAVING
         if phase in ("Failed", "Outdated"):
-            return Doing.FAILED
+            return RunnerState.FAILED
         if phase == "Succeeded":
-            return Doing.FINISHED
+            return RunnerState.FINISHED
         if not pod:
             # A pod is made only after the registration.
             unregistered = self.source is Source.DUMP and not (phase or runner.status("runnerId"))
             if Part.PODS in self.shown or unregistered:
-                return Doing.NO_POD
+                is_new = phase != "Running" and 0 < runner.created_at > self.now - _JUST_MADE_S
+                return RunnerState.STARTING if is_new else RunnerState.NO_POD
             # After a failed pod ARC clears `ready`, but leaves the phase.
             retrying = runner.record and runner.record.failures and not (runner.status("ready") or runner.job)
-            return working if phase == "Running" and not retrying else Doing.STARTING
+            return working if phase == "Running" and not retrying else RunnerState.STARTING
         if pod.deleting:
-            return Doing.TERMINATING if runner.record else Doing.LEAVING
+            return RunnerState.TERMINATING if runner.record else RunnerState.LEAVING
         if pod.exit and pod.disruption and not runner.job:
-            return Doing.DISRUPTED
+            return RunnerState.DISRUPTED
         if pod.exit:
-            return Doing.FINISHED if pod.exit.code == 0 else Doing.FAILED
+            return RunnerState.FINISHED if pod.exit.code == 0 else RunnerState.FAILED
         if pod.phase == "Unknown":  # its containers' states are the last that the node reported
-            return Doing.UNREACHABLE
+            return RunnerState.UNREACHABLE
         if runner.obstacle:
-            return Doing.BLOCKED
-        return working if pod.up else Doing.STARTING
+            return RunnerState.BLOCKED
+        return working if pod.up else RunnerState.STARTING
 
-    def those(self, *wanted: Doing) -> list[Runner]:
-        return [runner for _, runner in sorted(self.runners.items()) if self.doing(runner) in wanted]
+    def runners_that_are(self, *wanted: RunnerState) -> list[Runner]:
+        return [runner for _, runner in sorted(self.runners.items()) if self.state_of(runner) in wanted]
 
     @property
     def has_runner_up(self) -> bool:
-        return any(self.doing(each) in (Doing.BUSY, Doing.IDLE) for each in self.runners.values())
+        return any(
+            self.state_of(each) in (RunnerState.BUSY, RunnerState.IDLE) for each in self.runners.values()
+        )
 
-    def census(self) -> Counter[Doing]:
-        return Counter(map(self.doing, self.runners.values()))
+    def counts(self) -> Counter[RunnerState]:
+        return Counter(map(self.state_of, self.runners.values()))

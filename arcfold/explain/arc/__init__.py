@@ -1,0 +1,1 @@
+"""Diagnoses of stock ARC, which writes no Ready condition."""
