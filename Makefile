@@ -45,7 +45,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 docs: .venv/has-dev
-	$(BIN)/python -m arcfold.docs docs
+	$(BIN)/python -m arcfold.docs docs specs
 
 # Pins go by name and version alone, so that the file works with any package index.
 lock:

@@ -1,10 +1,11 @@
-"""Writes the generated parts of the docs: `python -m arcfold.docs FOLDER`, which `make docs` runs."""
+"""Writes the generated parts of the docs: `python -m arcfold.docs FOLDER...`, which `make docs` runs."""
 
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from arcfold import machine_map
 from arcfold.arc_flags import IDLE_FLAGS
 from arcfold.settings import DEADLINE_SETTINGS, GENERAL_SETTINGS, Setting
 from specs.machines import MACHINES
@@ -66,6 +67,7 @@ _BLOCKS: dict[str, Callable[[], str]] = {
     "settings": _settings,
     "deadlines": _deadlines,
     "arc-flags": _arc_flags,
+    "machine-map": lambda: _table(("Machine", "File", "Reads"), machine_map.rows()),
     "machines": _machines,
 }
 
@@ -75,7 +77,7 @@ def refreshed(page: str) -> str:
 
 
 if __name__ == "__main__":
-    for path in sorted(Path(sys.argv[1]).glob("*.md")):
+    for path in sorted(page for folder in sys.argv[1:] for page in Path(folder).glob("*.md")):
         old = path.read_text(encoding="utf-8")
         if (new := refreshed(old)) != old:
             path.write_text(new, encoding="utf-8")

@@ -1,4 +1,5 @@
 import pytest
+import transitions
 
 from statemachine import Machine, MachineError, Phase, after, at, go, stay
 from tests.statemachine.support import DONE, Thing, alarm, ask, broken, patience, ready, report, unanswered
@@ -110,3 +111,10 @@ def test_entering_a_phase_again_repeats_its_call():
 
 def test_a_final_phase_is_never_left():
     assert MACHINE.step(Thing("Done", {"ready"})) is None
+
+
+def test_no_move_is_taken_without_transitions(monkeypatch):
+    machine = Machine("M", "Doc.", START, DONE)
+    assert machine.step(Thing(phase="Start")).target == "Done"
+    monkeypatch.setattr(transitions.Event, "trigger", lambda *arguments: False)
+    assert machine.step(Thing(phase="Start")) is None

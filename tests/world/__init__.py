@@ -8,7 +8,8 @@
         assert ci.ready.reason == "Serving"
 
 `safety.py` checks its invariants at every step, and raises `Violation` from `run` and `until`. On leaving a
-test, the fixture replays every log. `make_world(settings, generation=, further_rights=)` is the same fixture
+test, the fixture replays every log, except in tests/machines, which leaves that to the simulation.
+`make_world(settings, generation=, further_rights=)` is the same fixture
 with arguments. `world.safety.allowed.add(rule)` is for a test whose user breaks a rule on purpose.
 
 World
