@@ -6,14 +6,18 @@ NEED_PYTHON = $(or $(PYTHON),$(error Python 3.11 or later is needed: put it on P
 SEEDS ?= 10000
 BIN := .venv/bin
 PIP := -m pip --disable-pip-version-check
+# The guard ends the node when make ends, even by SIGKILL.
+ON_NODE := exec $(BIN)/python -I -S sandbox/_guard.py exec $$PPID $(BIN)/python -m sandbox.node
 
-.PHONY: help demo test test-slow simulate bench soak lint docs lock
+.PHONY: help demo test test-slow test-node node simulate bench soak lint docs lock
 .NOTPARALLEL:
 
 help:
 	@echo "make demo       Run jobs on a local sandbox. Options: ARGS='--jobs 50 --keep'"
 	@echo "make test       Lint, check types and imports, and run the tests. Options: ARGS='-k name'"
 	@echo "make test-slow  Run the tests that make test leaves out"
+	@echo "make test-node  Test the chart and its image on a real kubelet. Needs Linux and root"
+	@echo "make node       Open a shell beside that node. Options: ARGS='kubectl get nodes'"
 	@echo "make simulate   Run the deterministic simulation. Options: SEEDS=10000"
 	@echo "make bench      Measure bursts on the sandbox. Options: ARGS='burst --arc FOLDER'"
 	@echo "make soak       Run 20,000 jobs, and watch memory"
@@ -28,6 +32,12 @@ test: lint
 
 test-slow: .venv/has-dev
 	$(BIN)/python -m pytest -m slow $(ARGS)
+
+test-node: .venv/has-dev
+	@$(ON_NODE) $(BIN)/python -m pytest -m node --verbose tests/node $(ARGS)
+
+node: .venv/has-dev
+	@$(ON_NODE) $(ARGS)
 
 simulate: .venv/has-dev
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(ARGS)

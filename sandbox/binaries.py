@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +47,8 @@ def find(name: str) -> Path:
         try:
             _install_once(package, prefix)
         except Exception as error:  # py-rattler's errors share no base class
-            raise SandboxError(_explain(name, package, error)) from error
+            what, advice = f"{package.name} {package.version}", f"Put {name} on PATH, or try again."
+            raise SandboxError(explain_failure(what, error, advice)) from error
     if not program.exists():
         raise SandboxError(f"{program} is missing: delete {prefix}, and it will be installed again.")
     return program
@@ -62,18 +64,20 @@ def _install_once(package: Package, prefix: Path) -> None:
         # The prefix appears by a rename, so an interrupted installation is never taken for a whole one.
         staging = prefix.with_name(f"{prefix.name}.partial")
         shutil.rmtree(staging, ignore_errors=True)
-        asyncio.run(_install(package, staging, prefix))
+        asyncio.run(install([package], staging, prefix, prefix.parent / "downloads"))
         staging.rename(prefix)
 
 
-async def _install(package: Package, staging: Path, prefix: Path) -> None:
+async def install(
+    packages: Sequence[Package], staging: Path, prefix: Path, downloads: Path, *, show_progress: bool = True
+) -> None:
+    """Install into `staging` what will run from `prefix`."""
     import rattler
 
-    downloads = prefix.parent / "downloads"
     records = await rattler.solve(
         [CHANNEL],
-        [f"{package.name} =={package.version}"],
-        gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
+        [f"{package.name} =={package.version}" for package in packages],
+        gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=show_progress),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(
@@ -82,13 +86,12 @@ async def _install(package: Package, staging: Path, prefix: Path) -> None:
         cache_dir=downloads / "packages",
         alternative_target_prefix=prefix,
         execute_link_scripts=False,
-        show_progress=True,
+        show_progress=show_progress,
     )
 
 
-def _explain(name: str, package: Package, error: Exception) -> str:
+def explain_failure(what: str, error: Exception, advice: str) -> str:
     cause = " ".join(str(error).split())
-    advice = f"Put {name} on PATH, or try again."
     if "UnknownIssuer" in cause:
         advice = "Set SSL_CERT_FILE to a bundle that holds your network's certificate authority."
-    return f"Could not install {package.name} {package.version} from {CHANNEL}: {cause[:300]}. {advice}"
+    return f"Could not install {what} from {CHANNEL}: {cause[:300]}. {advice}"

@@ -3,6 +3,7 @@
 import datetime
 import ipaddress
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,11 +30,12 @@ class Certificate:
     key_path: Path
 
     @classmethod
-    def create(cls, directory: Path, name: str) -> "Certificate":
+    def create(cls, directory: Path, name: str, more_addresses: Sequence[str] = ()) -> "Certificate":
         key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"arcfold sandbox {name}")])
         now = datetime.datetime.now(datetime.UTC)
-        addresses = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+        numeric = [x509.IPAddress(ipaddress.ip_address(each)) for each in (LOOPBACK, *more_addresses)]
+        addresses = [*numeric, x509.DNSName("localhost")]
         certificate = (
             x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
             .not_valid_before(now - datetime.timedelta(hours=1))

@@ -58,19 +58,9 @@ class ControlPlane:
         self._start_controller_manager([*CONTROLLERS, *extra_controllers])
 
     def write_kubeconfig(self, name: str, token: str) -> Path:
-        authority = base64.b64encode(self.certificate.path.read_bytes()).decode()
-        cluster = {"server": self.url, "certificate-authority-data": authority}
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": name, "user": {"token": token}}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
-            "current-context": "sandbox",
-        }
         path = self._workspace.directory / f"{name}.kubeconfig"
         path.touch(mode=0o600)
-        path.write_text(json.dumps(config, indent=2))
+        path.write_text(kubeconfig(self.url, self.certificate, name, token))
         return path
 
     def start_api_server(self) -> None:
@@ -171,6 +161,20 @@ class ControlPlane:
         ]
         manager = self._workspace.spawn(binaries.find("kube-controller-manager"), flags)
         manager.wait_until_ready(lambda: self.cluster.get("ServiceAccount", "default", "default"))
+
+
+def kubeconfig(url: str, certificate: Certificate, name: str, token: str) -> str:
+    authority = base64.b64encode(certificate.path.read_bytes()).decode()
+    cluster = {"server": url, "certificate-authority-data": authority}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "sandbox", "cluster": cluster}],
+        "users": [{"name": name, "user": {"token": token}}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
+        "current-context": "sandbox",
+    }
+    return json.dumps(config, indent=2)
 
 
 def _is_listening(port: int) -> bool:

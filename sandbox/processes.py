@@ -35,12 +35,14 @@ def free_port() -> int:
     raise SandboxError(f"Found no free port on {LOOPBACK}.")
 
 
-def wait_until(condition: Callable[[], object], what: str, timeout_s: float = START_TIMEOUT_S) -> None:
+def wait_until(
+    condition: Callable[[], object], what: str, timeout_s: float = START_TIMEOUT_S, every_s: float = 0.03
+) -> None:
     deadline = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline:
             raise SandboxError(f"Gave up after {timeout_s:g} s of waiting for {what}.")
-        time.sleep(0.03)
+        time.sleep(every_s)
 
 
 class Server:
@@ -62,12 +64,15 @@ class Server:
     def running(self) -> bool:
         return self._process.poll() is None
 
+    def check_running(self) -> None:
+        if not self.running:
+            last_words = " | ".join(self.log.read_text(errors="replace").strip().splitlines()[-3:])
+            code = self._process.returncode
+            raise SandboxError(f"{self.name} exited with code {code}: {last_words[-500:]}")
+
     def wait_until_ready(self, is_ready: Callable[[], object]) -> None:
         def ready_or_dead() -> object:
-            if not self.running:
-                last_words = " | ".join(self.log.read_text(errors="replace").strip().splitlines()[-3:])
-                code = self._process.returncode
-                raise SandboxError(f"{self.name} exited with code {code}: {last_words[-500:]}")
+            self.check_running()
             return is_ready()
 
         wait_until(ready_or_dead, f"{self.name} to start")

@@ -43,16 +43,17 @@ class GitHub:
         settings: Settings | None = None,
         *,
         certificate: Certificate | None = None,
+        address: str = LOOPBACK,
     ) -> None:
         require_extra("aiohttp")
         from sandbox.github.server import Server
 
         core = Core(time.time, generation, settings, seed=secrets.randbits(128))
-        listener = socket.create_server((LOOPBACK, 0))
+        listener = socket.create_server((address, 0))
         self.generation = generation
         self.settings = core.world.settings
         self.certificate = certificate
-        self.url = f"{'https' if certificate else 'http'}://{LOOPBACK}:{listener.getsockname()[1]}"
+        self.url = f"{'https' if certificate else 'http'}://{address}:{listener.getsockname()[1]}"
         self.jobs_url = self.url + control.JOBS
         self._authority = Authority(core.world)
         self._app_keys: list[str] = []
