@@ -1,4 +1,4 @@
-"""python -m sandbox.node [COMMAND...]: start the node, run the command or a shell beside it, and remove it."""
+"""Starts the node, runs the given command or a shell beside it, and removes the node."""
 
 import os
 import shutil

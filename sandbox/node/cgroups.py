@@ -39,7 +39,7 @@ def find_parents(mount: Path = MOUNT, membership: Path = Path("/proc/self/cgroup
 
 
 def _parent_in_v2(mount: Path, own: Path) -> Path:
-    """A cgroup that holds processes cannot pass controllers on, so this is the nearest one above that does."""
+    """The nearest cgroup that passes the controllers on, which one that holds processes cannot."""
     for each in (own, *own.parents):
         if each.is_relative_to(mount) and _words(each / "cgroup.subtree_control") >= _V2_NEEDED:
             return each

@@ -20,7 +20,7 @@ from sandbox.processes import Server, wait_until
 
 @contextmanager
 def running(steps: Steps, tools: Tools, cgroups: Cgroups, images: Sequence[Path]) -> Iterator[Path]:
-    """Gives an administrator's kubeconfig. This thread moves to the node's network, with all that it starts."""
+    """Gives an administrator's kubeconfig. This thread, and all that it starts, join the node's network."""
     (pod_logs := steps.folder.logs / "pods").mkdir()
     guest = Guest(
         steps.folder.state / "node",

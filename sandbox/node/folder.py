@@ -49,7 +49,7 @@ class Folder:
         return self.cache / name / digest((_RECIPES, inputs))
 
     def fill(self, entry: Path, make: Callable[[Path], None]) -> None:
-        """Replace the entry's older versions. It appears by a rename, so a part is never taken for the whole."""
+        """Replace the entry's older versions. It appears by a rename, and so is whole or absent."""
         shutil.rmtree(entry.parent, ignore_errors=True)
         staging = entry.with_suffix(".partial")
         staging.mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""A small system in namespaces of its own, whose root has no rights on the machine and sees none of its files."""
+"""A small system in namespaces of its own. Its root has no rights on the machine, nor sees its files."""
 
 import os
 import shutil

@@ -1,6 +1,6 @@
 """Connects the stand-in runners in the node's containers to a simulated GitHub.
 
-A listener sends its JIT config, and is online for as long as its connection is open. It is told one word a line.
+A listener sends its JIT config, and is online while its connection is open. It is told one word a line.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ _ENDINGS = {RunnerEnd.JOB_FINISHED: "finished", RunnerEnd.DEREGISTERED: "deregis
 
 
 class RunnerService:
-    """Serves inside a `with` block. Runners of the scale sets named in `deprecated` are refused as too old."""
+    """Serves inside a `with` block. Runners of the sets named in `deprecated` are refused as too old."""
 
     def __init__(self, github: GitHub) -> None:
         self.deprecated: set[str] = set()
@@ -27,7 +27,13 @@ class RunnerService:
         self._connections: dict[str, socket.socket] = {}
 
     def __enter__(self) -> Self:
-        self._server = _Server((ADDRESS, _PORT), lambda connection, *_: self._serve(connection))
+        serve = self._serve
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                serve(self.request)
+
+        self._server = _Server((ADDRESS, _PORT), Handler)
         threading.Thread(target=self._server.serve_forever, name="sandbox-runners", daemon=True).start()
         return self
 

@@ -38,7 +38,8 @@ class Source:
         return f"{image['repository']}:{image['tag']}"
 
     def context(self) -> dict[Path, str]:
-        """The digest of each file that a build can see. .dockerignore bars all, admits some, and bars some again."""
+        """The digest of each file that a build can see."""
+        # The first rule bars everything.
         _, *rules = re.findall(r"^[^#\n].*", (self.root / ".dockerignore").read_text(), re.MULTILINE)
         files = {self.root / "Dockerfile", self.root / ".dockerignore"}
         for rule in rules:
