@@ -21,7 +21,8 @@ FROM_CONDA = (
 )
 # What a slim image of the machine's distribution holds.
 SLIM = ("?essential", "mawk", "netbase")
-FROM_APT = (*SLIM, "catatonit", "containerd", "iproute2", "mount", "nftables")
+# conda-forge's buildah needs SQLite, and does not say so.
+FROM_APT = (*SLIM, "catatonit", "containerd", "iproute2", "libsqlite3-0", "mount", "nftables")
 
 
 @dataclass(frozen=True)
