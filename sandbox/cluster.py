@@ -96,6 +96,13 @@ class Cluster:
         answer = self.request("POST", path, {"spec": {"expirationSeconds": 30 * 24 * 3600}})
         return str(answer["status"]["token"])
 
+    def is_ready(self) -> bool:
+        try:
+            self.send("GET", "/readyz")
+        except ClusterError:
+            return False
+        return True
+
     def serves(self, kind: str) -> bool:
         if kind not in self._resources:
             self._discover()

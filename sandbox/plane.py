@@ -10,7 +10,7 @@ from typing import Any
 
 from sandbox import binaries
 from sandbox.certificates import Certificate
-from sandbox.cluster import Cluster, ClusterError, Object
+from sandbox.cluster import Cluster, Object
 from sandbox.errors import SandboxError
 from sandbox.processes import LOOPBACK, Server, Workspace, free_port
 
@@ -94,7 +94,7 @@ class ControlPlane:
                 "--audit-log-maxsize=100000",  # In megabytes: a rotated log would lose requests.
             ]
         self._api_server = self._workspace.spawn(binaries.find("kube-apiserver"), flags)
-        self._api_server.wait_until_ready(self._api_server_is_ready)
+        self._api_server.wait_until_ready(self.cluster.is_ready)
 
     def stop_api_server(self) -> None:
         """Kill it, as a crash would. etcd keeps the objects."""
@@ -134,13 +134,6 @@ class ControlPlane:
         ]
         self._workspace.spawn(binaries.find("etcd"), flags).wait_until_ready(lambda: _is_listening(port))
         return client_url
-
-    def _api_server_is_ready(self) -> bool:
-        try:
-            self.cluster.send("GET", "/readyz")
-        except ClusterError:
-            return False
-        return True
 
     def _install(self, crds: Sequence[Mapping[str, Any]]) -> None:
         assert self._api_server is not None

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sandbox.errors import SandboxError
-from sandbox.node import cgroups, daemons, lifetime, needs, sources, tools
+from sandbox.node import cgroups, kubernetes, lifetime, needs, sources, store, tools
 from sandbox.node.folder import VARIABLE, Folder
 from sandbox.node.guest import ROOT_ID
 from sandbox.node.images import Images
@@ -30,7 +30,7 @@ def main(command: Sequence[str]) -> int:
         cgroups.remove(folder)
         code = lifetime.run_contained(lambda: _run(folder, command))
         cgroups.remove(folder)
-    except SandboxError as error:
+    except (SandboxError, OSError) as error:
         print(error, file=sys.stderr)
         return CANNOT_RUN
     shutil.rmtree(folder.state)
@@ -46,8 +46,9 @@ def _run(folder: Folder, command: Sequence[str]) -> int:
         programs = tools.fetch(steps)
         pull = os.environ.get("TEST_NODE_PULL") == "1"
         images = Images(steps, programs, pull=pull).for_node([released, sources.working()])
+        loaded = store.load(steps, programs, images)
         children = cgroups.Cgroups.create(folder, cgroups.find_parents(), ROOT_ID)
-        with daemons.running(steps, programs, children, images) as kubeconfig:
+        with kubernetes.running(steps, programs, children, loaded) as kubeconfig:
             return _run_beside(command, _environment(folder, programs, kubeconfig, released))
     except (SandboxError, OSError) as error:
         print(error, file=sys.stderr)

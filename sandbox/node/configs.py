@@ -14,6 +14,7 @@ API_URL = f"https://{ADDRESS}:6443"
 BRIDGE = "cni0"
 
 PAUSE_IMAGE = "localhost/pause:1"
+RUNNER_IMAGE = "localhost/runner:1"
 HOME = "/etc/kubernetes"
 KUBECONFIG = f"{HOME}/admin.kubeconfig"
 STORAGE_CLASS = "local"

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from sandbox.binaries import Package
 from sandbox.errors import SandboxError
-from sandbox.manifests import RUNNER_IMAGE
 from sandbox.node import archives, builder, packages
-from sandbox.node.configs import PAUSE_IMAGE
+from sandbox.node.configs import PAUSE_IMAGE, RUNNER_IMAGE
 from sandbox.node.progress import Steps
 from sandbox.node.runners import ADDRESS_VARIABLES
 from sandbox.node.sources import Source

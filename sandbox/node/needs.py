@@ -65,6 +65,8 @@ def _disk(folder: Folder) -> Iterator[str]:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         yield f"{nearest} is not a folder that can be written. Set {VARIABLE} to one."
         return
+    if os.statvfs(nearest).f_flag & os.ST_NOEXEC:
+        yield f"{nearest} is mounted with noexec. Set {VARIABLE} to a folder elsewhere."
     needed = _WARM_GIB if folder.cache.exists() else _COLD_GIB
     if (free := shutil.disk_usage(nearest).free / _GIB) < needed:
         yield f"{nearest} has {free:.1f} GiB free, of {needed} needed. Make room, or set {VARIABLE}."

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shutil
-import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,8 +74,9 @@ def released(steps: Steps) -> Source:
             ["git", "-C", WORKING_TREE, "archive", "--output", archive, RELEASED_COMMIT],
             advice="The upgrade starts from it. Use a full clone, or run: git fetch --unshallow",
         )
-        with tarfile.open(archive) as files:
-            files.extractall(target, filter="data")
+        steps.run(
+            "unpack the released source", ["tar", "--extract", "--file", archive, "--directory", target]
+        )
 
     title = f"The released source, commit {RELEASED_COMMIT}"
     return Source("released", steps.cached("released", title, RELEASED_COMMIT, extract))

@@ -9,19 +9,18 @@ from pathlib import Path
 import yaml
 
 from sandbox.cluster import Cluster
-from sandbox.manifests import CONTROLLER_ACCOUNT, RUNNER_IMAGE, release
+from sandbox.manifests import CONTROLLER_ACCOUNT, release
 from sandbox.node import configs, sources
 from tests.e2e.harness import HOME, SCOPE, Release, eventually
 from tests.e2e.helm import Helm
 
 RUNNERS = "arc-runners"
-REDIS = "arcfold-redis-0"
 # Only ends a test that would hang, on a machine that may be busy.
 PATIENCE = 180
 
 
 def runner_container(**fields):
-    return {"name": "runner", "image": RUNNER_IMAGE, "command": ["/home/runner/run.sh"], **fields}
+    return {"name": "runner", "image": configs.RUNNER_IMAGE, "command": ["/home/runner/run.sh"], **fields}
 
 
 def template(**pod_spec):
@@ -120,7 +119,12 @@ class Rig:
 
     @property
     def redis_pod(self):
-        return self.cluster.get("Pod", HOME, REDIS)
+        return next(iter(self.cluster.list("Pod", HOME, "app.kubernetes.io/component=redis")), None)
+
+    def redis(self, *command):
+        return self.kubectl(
+            "exec", "-n", HOME, self.redis_pod["metadata"]["name"], "--", "redis-cli", "-e", *command
+        )
 
     def arcfold(self, *arguments, given=None):
         inside = ("exec", "-i", "-n", HOME, "deploy/arcfold-work", "--", "arcfold")
@@ -139,7 +143,8 @@ class Rig:
     # Scale sets
 
     def add_set(self, name, **values):
-        objects = release(name, RUNNERS, self.github.config_url(), self.github.issue_pat(), **values)
+        url, credentials = self.github.config_url(), self.github.issue_pat()
+        objects = release(name, RUNNERS, url, credentials, image=configs.RUNNER_IMAGE, **values)
         self.cluster.apply(objects)
         return Release(self, objects, SCOPE, self.github)
 

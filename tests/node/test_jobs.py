@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox.manifests import RUNNER_IMAGE
+from sandbox.node.configs import RUNNER_IMAGE
 from sandbox.node.init import HOSTNAME
 from tests.e2e.harness import HOME, all_run, all_succeed, eventually
 from tests.node.rig import PATIENCE, RUNNERS, runner_container, soon, template

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.manifests import RUNNER_IMAGE
 from sandbox.node import cgroups
+from sandbox.node.configs import RUNNER_IMAGE
 from sandbox.node.folder import VARIABLE, Folder
 from tests.e2e.harness import ROOT
 from tests.node.rig import PATIENCE, soon
@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.node, pytest.mark.timeout(900), pytest.mark.usefixture
 
 HOLD = f"""
 set -e
-kubectl run holder --image={RUNNER_IMAGE} --image-pull-policy=Never --command -- tail -f /dev/null
+kubectl run holder --image={RUNNER_IMAGE} --command -- tail -f /dev/null
 kubectl wait --for=condition=Ready pod/holder --timeout={PATIENCE}s
 echo holding
 sleep infinity
