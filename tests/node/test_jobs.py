@@ -97,14 +97,14 @@ def test_a_listener_killed_for_its_memory_is_a_lost_job(
 def test_a_crashing_sidecar_is_named_until_the_template_is_corrected(add_set):
     def with_sidecar(script):
         # As with dind, the runner waits for the sidecar's probe.
+        probe = {"exec": {"command": ["test", "-e", "/dev/shm/up"]}, "periodSeconds": 1}
         sidecar = {
             "name": "cache-proxy",
             "image": RUNNER_IMAGE,
             "restartPolicy": "Always",
             "command": ["bash", "-c", script],
-            "startupProbe": {"exec": {"command": ["test", "-e", "/dev/shm/up"]}, "periodSeconds": 1},
+            "startupProbe": probe | {"failureThreshold": PATIENCE},
         }
-        sidecar["startupProbe"]["failureThreshold"] = PATIENCE
         return template(initContainers=[sidecar])
 
     linux = add_set("sidecar", spec=with_sidecar("echo no such upstream; exit 3"))
@@ -158,9 +158,9 @@ def test_a_deletion_in_the_foreground_lets_the_job_finish(rig, add_set):
     rig.kubectl(
         "delete", "autoscalingrunnerset", linux.name, "-n", RUNNERS, "--cascade=foreground", "--wait=false"
     )
-    # The garbage collector has reached the runners once it has marked the busy one and the idle one is gone.
+    # The garbage collector takes its finalizer off once it has done all that it will.
+    soon(lambda: "foregroundDeletion" not in linux.object["metadata"]["finalizers"])
     soon(lambda: not idle & pod_names(linux))
-    soon(lambda: all("deletionTimestamp" in each["metadata"] for each in linux.runners))
     assert job.runner.online
     assert "deletionTimestamp" not in rig.cluster.get("Pod", RUNNERS, job.runner_name)["metadata"]
 
