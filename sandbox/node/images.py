@@ -11,7 +11,7 @@ from sandbox.node import archives, builder, packages
 from sandbox.node.configs import PAUSE_IMAGE, RUNNER_IMAGE
 from sandbox.node.progress import Steps
 from sandbox.node.runners import ADDRESS_VARIABLES
-from sandbox.node.sources import Source
+from sandbox.node.sources import LIBRARY, Source
 from sandbox.node.tools import SLIM, Tools
 
 _PATH = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -40,7 +40,7 @@ class Images:
         )
 
     def _public(self, name: str) -> Path:
-        full_name = f"docker.io/library/{name}"
+        full_name = name if "/" in name else LIBRARY + name
         if self._pull:
             return self._cached(
                 name,

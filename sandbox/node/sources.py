@@ -11,6 +11,8 @@ import yaml
 from sandbox.node.progress import Steps
 
 RELEASED_COMMIT = "f6a33dc"
+# What a short image name stands for.
+LIBRARY = "docker.io/library/"
 WORKING_TREE = Path(__file__).parents[2]
 
 
@@ -21,7 +23,7 @@ class Source:
 
     @property
     def image(self) -> str:
-        return f"docker.io/library/arcfold:{self.tag}"
+        return f"{LIBRARY}arcfold:{self.tag}"
 
     @property
     def chart(self) -> Path:
@@ -34,7 +36,7 @@ class Source:
     @property
     def redis_image(self) -> str:
         image = yaml.safe_load((self.chart / "values.yaml").read_text())["redis"]["image"]
-        return f"{image['repository']}:{image['tag']}"
+        return f"{image['repository']}:{image['tag']}".removeprefix(LIBRARY)
 
     def context(self) -> dict[Path, str]:
         """The digest of each file that a build can see."""
