@@ -179,6 +179,7 @@ def test_an_idle_runner_that_is_terminated_exits_with_143_and_is_replaced(rig, a
     [name] = soon(lambda: idle_runners(linux))
 
     with rig.watching("pod", name, EXIT_CODE) as codes:
-        rig.cluster.delete("Pod", RUNNERS, name)
+        # Were the pod deleted, the controller could deregister the runner before the signal came.
+        rig.attempt("exec", "-n", RUNNERS, name, "--", "bash", "-c", "kill 1")
         assert set(soon(codes)) == {"143"}
     soon(lambda: idle_runners(linux) - {name})
