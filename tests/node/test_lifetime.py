@@ -100,7 +100,7 @@ def test_sigkill_leaves_nothing_running_and_the_next_run_clears_up(folder, tmp_p
     assert left
 
     failed = subprocess.run(make_node("false"), capture_output=True, text=True)
-    assert "Starting the control plane" in failed.stderr
+    assert "the control plane and the kubelet" in failed.stderr
     assert f"are in {folder.logs}" in failed.stderr
     assert (folder.logs / "kubelet.log").stat().st_size
     assert not any(each.exists() for each in (*left, folder.state))
