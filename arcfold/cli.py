@@ -98,6 +98,8 @@ def main() -> NoReturn:
     except click.Abort:
         _fail("interrupted", INTERRUPTED)
     except Exception as error:
+        if isinstance(error, ImportError):
+            _report_collision()
         if os.environ.get("ARCFOLD_LOG_LEVEL", "").strip().lower() == "debug":
             traceback.print_exc()
         _discard_output()
@@ -105,6 +107,18 @@ def main() -> NoReturn:
             _fail(str(error), 1)
         _fail(f"internal error ({error!r}): please report it; ARCFOLD_LOG_LEVEL=debug shows where", 1)
     sys.exit(code if isinstance(code, int) else 0)
+
+
+def _report_collision() -> None:
+    """Other distributions use two of our import names, and overwrite or hide our packages."""
+    from importlib.metadata import packages_distributions
+
+    owners = packages_distributions()
+    for package in ("events", "statemachine"):
+        if other := next((each for each in owners.get(package, ()) if each != "arcfold"), None):
+            fix = "install arcfold by itself, with `pipx install` or `uv tool install`"
+            click.echo(f"arcfold: the package {other} also uses the import name `{package}`: {fix}", err=True)
+            sys.exit(1)
 
 
 def _fail(message: str, code: int) -> NoReturn:

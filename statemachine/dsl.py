@@ -27,7 +27,10 @@ class MachineError(Exception):
 def caller() -> str:
     """The file and line, outside this package, of the declaration that is being evaluated."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    # `Machine[View](...)` is called through `typing`.
+    while frame.f_back and (
+        frame.f_globals.get("__package__") == __package__ or frame.f_globals.get("__name__") == "typing"
+    ):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 

@@ -1,1 +1,1 @@
-"""A real Kubernetes node in namespaces of its own. docs/node.md describes it."""
+"""A real Kubernetes node in namespaces of its own. docs/contributing/node.md describes it."""

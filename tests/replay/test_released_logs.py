@@ -1,6 +1,6 @@
 """Logs that the first release wrote. They are never recorded again.
 
-Four are its examples. Those named checkpoint-* begin amid a simulated fault, with flags that the state has since lost.
+Four are its examples. Those named checkpoint-* begin amid a simulated fault, with flags in their state.
 """
 
 import gzip

@@ -1,1 +1,1 @@
-"""Seeded runs of the controller through faults. See docs/simulation.md."""
+"""Seeded runs of the controller through faults. See docs/contributing/simulation.md."""

@@ -118,3 +118,7 @@ def test_no_move_is_taken_without_transitions(monkeypatch):
     assert machine.step(Thing(phase="Start")).target == "Done"
     monkeypatch.setattr(transitions.Event, "trigger", lambda *arguments: False)
     assert machine.step(Thing(phase="Start")) is None
+
+
+def test_a_machine_with_a_type_argument_knows_its_own_line():
+    assert Machine[Thing]("M", "Doc.", START, DONE).origin.startswith(__file__)
