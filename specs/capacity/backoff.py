@@ -42,7 +42,7 @@ def runner_spec_changed(v: View) -> bool:
 
 
 def no_runner_is_allowed(v: View) -> bool:
-    """No probe could ever show that the failures have ended."""
+    """With a maximum of 0 no probe can run, so the back-off would never end."""
     return v.state.accepted is not None and v.load.maximum == 0
 
 

@@ -12,7 +12,7 @@ from statemachine import Machine, Phase, after, go
 
 
 def busy_counts_disagree(v: View) -> bool:
-    """A completion can be missed, and without a session none is heard at all."""
+    """The message about a job's end can be lost, and without a session none arrives."""
     counted = statistics(v.state) if v.state.phase(SESSION) == SessionPhase.LISTENING else None
     busy = v.counts.count(Tag.BUSY)
     of_a_lost_scale_set = v.counts.count(Tag.HAS_JOB) > busy

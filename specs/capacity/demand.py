@@ -23,7 +23,8 @@ class Load:
         if is_paused(state):
             self.minimum = 0
         busy, suspects = counts.count(Tag.BUSY), counts.count(Tag.SUSPECT)
-        # Statistics that count no more than our busy runners and the jobs known to wait are not stale.
+        # GitHub goes on counting a job for a while after its runner has ended. Such jobs are taken off,
+        # but only as far as it counts more than our busy runners and the jobs known to wait.
         unexplained = max(counted.running, counted.assigned - len(state.demand.waiting)) - busy
         finished = min(counts.count(Tag.UNREPORTED), max(0, unexplained))
         not_started = max(0, counted.assigned - finished - busy)
@@ -35,12 +36,12 @@ class Load:
         if is_outdated(state):
             self.target = 0
 
-        unemployed = counts.count(Tag.PENDING) + counts.count(Tag.IDLE)
-        capacity = self.capacity = unemployed + busy
+        without_job = counts.count(Tag.PENDING) + counts.count(Tag.IDLE)
+        capacity = self.capacity = without_job + busy
         self.free_slots = self.maximum - counts.count(Tag.SLOT)
         held_back = suspects + counts.count(Tag.TURNED_AWAY)
         self.shortfall = min(self.target - capacity - held_back, self.free_slots)
 
-        # Scaling down ignores the offset, which can briefly count a finished job twice.
+        # Scaling down does not take `finished` off, since for a moment GitHub may have done so too.
         tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum
-        self.surplus = min(capacity - min(tolerated, self.maximum), unemployed - counts.count(Tag.PROBE))
+        self.surplus = min(capacity - min(tolerated, self.maximum), without_job - counts.count(Tag.PROBE))

@@ -16,7 +16,7 @@ MOST_ROTATED_AT_ONCE = 5
 
 
 def pool_is_full(v: View) -> bool:
-    """So a rebuilt image that does not work costs one batch, not the pool."""
+    """A batch waits for the one before, so a broken image costs one batch and not the pool."""
     whole = v.load.capacity >= v.load.target and not v.counts.count(Tag.PENDING)
     return whole and not v.state.streak and launching_is_allowed(v)
 

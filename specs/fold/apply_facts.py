@@ -143,7 +143,7 @@ def _note_failed_call(state: State, call: object, failure: Failure) -> None:
 
 
 def _as_found(state: State, call: str, seen: AnyObject) -> AnyObject:
-    """A pod that the watch called deleted and a look finds had lost its label, so it is read from now on."""
+    """If a direct read finds a pod that the watch reported as deleted, the pod only lost its label."""
     if isinstance(seen, PodObject) and seen.uid in state.tombstones and call in state.calls:
         machine, subject = state.calls[call]
         if isinstance(state.tracks[machine][subject].request, c.Look):

@@ -77,7 +77,7 @@ def lose(state: State, ref: Ref) -> None:
     else:
         (state.listeners if ref.kind == Kind.LISTENER else state.runner_sets)[ref.name].vanished = True
         kind, left = Kind(ref.kind), None
-    # Where no machine has run, as in a recording of ARC, none will ask to forget it.
+    # In a recording of ARC no machine runs, so none would ever ask to forget it.
     if not left and not state.track(kind, ref.name):
         forget(state, kind, ref.name)
 
@@ -114,7 +114,7 @@ def forget(state: State, kind: Kind, name: str) -> None:
 
 
 def store_template(state: State, digest: str, body: dict[str, Any]) -> None:
-    """Its object follows it in the log, and may bring two, so the newest few are kept unreferenced."""
+    """A template is logged before the object that uses it, so the newest four are kept even if unused."""
     state.templates.pop(digest, None)
     state.templates[digest] = body
     used = set(_referenced_templates(state))
@@ -150,7 +150,7 @@ def held(state: State, kind: str, name: str) -> AnyObject | None:
 
 
 def _is_unwatched(seen: AnyObject) -> bool:
-    """A watch reports a pod that lost its label as deleted, so only direct reads tell of it."""
+    """A pod that lost its label has left the watch, which reports that as a deletion."""
     return isinstance(seen, PodObject) and seen.unwatched
 
 

@@ -45,7 +45,7 @@ def listener_body(state: State, wanted: WantedListener, *, stopped: bool) -> Bod
 
 
 def listener_spec(state: State, spec: ListenerSpec) -> Body:
-    """Every field but the phase; None for one that must not be there."""
+    """Every field but the phase. None makes a patch remove that field."""
     return {
         **dict.fromkeys(_OPTIONAL_LISTENER_FIELDS),
         **_access_fields(spec.access),

@@ -8,11 +8,11 @@ from events.commands import MarkPod
 from events.jobs import Job
 from specs.kube import names
 
-_NODE_HOLDS = {
+_DO_NOT_EVICT = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
 }
-# Of no pods this is none, so an idle set's budget is met. A number could never be met, which raises alerts.
+# 100% of no pods is 0, so an idle set meets its budget. An unmet budget would raise alerts.
 _ALL = "100%"
 _NOT_IN_A_LABEL = re.compile(r"[^A-Za-z0-9._-]+")
 _LONGEST_LABEL_VALUE = 63
@@ -23,7 +23,7 @@ def pod_marks(set_name: str, command: MarkPod) -> dict[str, Any]:
     exact = _identity(job) if job else {}
     short = {**exact, names.JOB_WORKFLOW: _workflow_file(job.workflow_ref)} if job else {}
     labels = {**{key: valid_label(value) for key, value in short.items()}, **_busy_labels(set_name)}
-    annotations = {**exact, **(_NODE_HOLDS if command.protect else {})}
+    annotations = {**exact, **(_DO_NOT_EVICT if command.protect else {})}
     return {"metadata": {"uid": command.pod.uid, "labels": labels, "annotations": annotations}}
 
 

@@ -42,7 +42,7 @@ def inheritable(state: State, values: Mapping[str, str]) -> dict[str, str]:
 
 
 def own_labels(state: State, component: str) -> dict[str, str]:
-    """No excluded prefix can take these away."""
+    """These are set whatever prefixes are excluded."""
     return {
         names.K8S + "part-of": "gha-runner-scale-set",
         names.K8S + "component": component,

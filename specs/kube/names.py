@@ -13,7 +13,7 @@ RUNNER_FINALIZERS = (
     "ephemeralrunner.actions.github.com/finalizer",
     "ephemeralrunner.actions.github.com/runner-registration-finalizer",
 )
-# We write the first, which every release of ARC can remove again, and remove both.
+# arcfold removes both finalizers, but writes only the first, which every release of ARC can remove.
 RUNNER_SET_FINALIZERS = (RUNNER_FINALIZERS[0], "ephemeralrunnerset.actions.github.com/finalizer")
 CHART_FINALIZER = GH + "cleanup-protection"
 

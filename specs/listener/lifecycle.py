@@ -15,7 +15,7 @@ from statemachine import Machine, Phase, go
 
 
 def is_still_needed(v: ListenerView) -> bool:
-    """A parked set gets a listener only in place of another."""
+    """A parked set needs a new listener only when its stopped one has the wrong name."""
     renamed = v.plan.parked and bool(live_listeners(v.state))
     return _has_the_current_name(v) and (v.plan.may_listen or renamed)
 

@@ -35,7 +35,7 @@ def marks_were_refused(v: View) -> bool:
 
 
 def mark_retry_time(v: View) -> float | None:
-    """The refusal says how long the worker would refuse without asking again."""
+    """The worker remembers a missing right for `retry_after_s`, so an earlier retry would be useless."""
     refused = present(v.state.track(MARKS, min(v.counts.members(Tag.UNMARKED))))
     pause = present(refused.failure).retry_after_s
     return max(refused.answered_at, v.track.answered_at) + pause if pause else None

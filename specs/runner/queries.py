@@ -9,14 +9,14 @@ LATE_REGISTRATION_S = 10.0
 
 
 def registered_by(runner: Runner) -> float:
-    """When a registration whose call got no answer has taken effect, if it ever will."""
+    """The latest time at which GitHub may still carry out a registration that it did not answer."""
     failure = runner.register_failure
     unanswered = failure and failure.cause in MAY_HAVE_TAKEN_EFFECT and not failure.status
     return runner.register_answered_at + LATE_REGISTRATION_S if unanswered else 0.0
 
 
 def has_no_registration(runner: Runner) -> bool:
-    """As far as is certain."""
+    """False while there is any doubt."""
     if runner.deregister_answered_at:
         too_early = runner.deregister_answered_at < registered_by(runner)
         return runner.deregistered is not None and not (runner.deregistered.existed is False and too_early)
@@ -35,7 +35,7 @@ def is_current(runner: Runner, context: Context) -> bool:
 
 
 def is_wanted(runner: Runner, context: Context) -> bool:
-    """It may take a job."""
+    """Whether the set still wants it to take a job."""
     deleted = runner.object_gone or (runner.object is not None and runner.object.deleting)
     refused = context.outdated and runner.purpose == Purpose.DEMAND
     return is_current(runner, context) and not (deleted or refused or runner.dismissed or context.moving)

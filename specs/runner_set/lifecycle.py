@@ -19,7 +19,7 @@ def is_still_needed(v: RunnerSetView) -> bool:
 
 
 def is_superseded(v: RunnerSetView) -> bool:
-    """One of another owner is left to the garbage collector."""
+    """A runner set that another set owns is left to the garbage collector."""
     current, owner = v.picture.current, v.state.set
     if not owner or v.object.owner_uid != owner.uid:
         return False

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     listener: WantedListener | None = None
     needs_revision: bool = False
     runner_set_in_step: bool = False
-    parked: bool = False
+    parked: bool = False  # outdated, with no new template to try
     may_listen: bool = False  # all that a listener depends on is settled
 
 

@@ -47,7 +47,7 @@ def runner_set_is_missing(v: View) -> bool:
     planned = any(record.object is None for record in v.state.runner_sets.values())
     if not v.plan.runner_set or v.picture.current or planned:
         return False
-    # The set's own name is worth waiting for, but not while jobs wait behind another's long one.
+    # Wait for the old runner set to free its name, unless jobs would wait behind one that it still runs.
     return v.state.name not in v.state.runner_sets or (v.load.waiting > 0 and v.counts.count(Tag.HAS_JOB) > 0)
 
 

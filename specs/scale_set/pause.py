@@ -7,7 +7,7 @@ from specs.scale_set.phases import PAUSE
 from specs.scale_set.phases import PausePhase as P
 from statemachine import Machine, Phase, after, go
 
-# Long enough for a job that was assigned just as the capacity fell to be heard of.
+# A job may be assigned just as the pause begins; its message arrives within this time.
 PAUSE_SETTLING_S = 2.0
 
 

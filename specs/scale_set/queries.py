@@ -15,7 +15,7 @@ def has_finalizer(state: State) -> bool:
 
 
 def is_active(state: State) -> bool:
-    """Things may be created for the set."""
+    """Whether children may be created for the set."""
     return bool(state.set and not state.set.deleting and state.accepted and has_finalizer(state))
 
 

@@ -41,7 +41,7 @@ def scale_set_is_gone(v: View) -> bool:
 
 
 def a_call_was_refused(v: View) -> bool:
-    """Or a move or a rename may have taken effect although it failed. A check is of another spec."""
+    """Also true if a failed move or rename may have taken effect. Checks of a new spec do not count."""
     return any(
         (why in REFUSALS and call != c.CheckAccess.__name__)
         or (why in MAY_HAVE_TAKEN_EFFECT and call in _EDITS)
@@ -72,7 +72,7 @@ def name_differs(v: View) -> bool:
 
 
 def record_is_incomplete(v: View) -> bool:
-    """The extra labels were edited or never compared, or a mark that we keep on the set is missing."""
+    """The set's annotations lack the registered URL, or differ from the spec's extra labels."""
     unlabelled = annotation(v.state, names.REGISTERED_LABELS) != _as_text(_extra_labels(v))
     unmarked = not annotation(v.state, names.REGISTERED_URL) or bool(_url_label_changes(v))
     return v.accepted.generation > 0 and (unlabelled or unmarked)
