@@ -94,6 +94,6 @@ def other_version(directory, addition):
     """A copy of the source, for PYTHONPATH, with these lines at the end of the fold's module."""
     for package in ("arcfold", "events", "specs", "statemachine", "workers"):
         shutil.copytree(ROOT / package, directory / package)
-    with (directory / "specs" / "fold.py").open("a") as module:
+    with (directory / "specs" / "fold" / "engine.py").open("a") as module:
         module.write(addition)
     return directory

@@ -202,11 +202,11 @@ def test_a_session_is_resumed_after_redis_is_lost_while_no_listener_process_runs
 
 
 _CRASH_ON_A_LABEL = """
-_learn = learn
+_apply_fact = apply_fact
 
 
-def learn(state, event, touched):
-    _learn(state, event, touched)
+def apply_fact(state, event, touched):
+    _apply_fact(state, event, touched)
     if state.set and "poison" in state.set.meta.labels:
         raise ZeroDivisionError("a planted bug")
 """

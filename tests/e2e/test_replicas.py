@@ -64,7 +64,7 @@ def test_a_small_set_does_not_wait_for_the_burst_of_a_huge_one(stage):
 
 
 def test_a_rolling_upgrade_and_its_rollback_lose_no_job_and_keep_the_earlier_epochs(stage, tmp_path):
-    url, upgrade = stage.box.redis_url, other_version(tmp_path / "next", "# The next release.\n")
+    url, upgrade = stage.box.redis_url, other_version(tmp_path / "next", "RELEASE = 'next'\n")
     running = stage.start_roles(*QUICK)
     burst = Burst(stage)
     key = burst.release.key
