@@ -1,10 +1,11 @@
 """Turns lists and watch events into each scale set's events. It does no I/O."""
 
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import msgspec
+from cachetools import FIFOCache
 
 from events.facts import Event, Listed, Observed, TemplateSeen, Vanished
 from events.log.watching import Delivery
@@ -59,7 +60,7 @@ class Router:
         self._namespace = namespace
         self._sets: dict[str, dict[_Id, Sighting]] = {}
         self._routes: dict[_Id, str] = {}
-        self._departed: OrderedDict[_Id, str] = OrderedDict()  # for children whose watch lags behind
+        self._departed = FIFOCache[_Id, str](_DEPARTED_ROUTES)  # for children whose watch lags behind
         self._waiting: dict[_Id, dict[_Id, Sighting]] = {}  # by the parent that they wait for
         self._awaited_parent: dict[_Id, _Id] = {}
         self._versions = dict.fromkeys(Kind, 0)
@@ -175,8 +176,6 @@ class Router:
 
     def _depart(self, id: _Id) -> None:
         self._departed[id] = self._routes.pop(id)
-        if len(self._departed) > _DEPARTED_ROUTES:
-            self._departed.popitem(last=False)
 
     def _inventory(self, key: str) -> list[Event]:
         ids = self._sets.get(key, {})

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import structlog
+from cachetools import LRUCache
 
 from events.commands import RecordEvent
 from events.failures import CallFailed, Cause
@@ -26,7 +27,7 @@ class Notices:
 
     def __init__(self, cluster: Cluster, rights: OptionalRights, controller_namespace: str) -> None:
         self._cluster, self._rights, self._home = cluster, rights, controller_namespace
-        self._counts: dict[str, int] = {}
+        self._counts = LRUCache[str, int](REMEMBERED_EVENTS)
         self._lock = threading.Lock()
 
     def record(self, notice: RecordEvent) -> None:
@@ -81,8 +82,6 @@ class Notices:
 
     def _count(self, name: str) -> int:
         with self._lock:
-            if len(self._counts) > REMEMBERED_EVENTS:
-                self._counts.clear()
             self._counts[name] = self._counts.get(name, 0) + 1
             return self._counts[name]
 

@@ -1,9 +1,12 @@
 """Rights that only add a feature. A missing one costs one warning, and is not asked for on every job."""
 
+import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import structlog
+from cachetools import TTLCache
 
 from events.failures import CallFailed, Cause
 
@@ -22,14 +25,15 @@ FEATURES = {
 
 class OptionalRights:
     def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._refused_at: dict[tuple[str, str], float] = {}
+        self._refused = TTLCache[tuple[str, str], bool](math.inf, RECHECK_S, clock)
+        self._lock = threading.Lock()
         self._warned: set[str] = set()
 
     @contextmanager
     def using(self, right: str, namespace: str, *, quietly: bool = False) -> Iterator[None]:
-        refused_at = self._refused_at.get((right, namespace))
-        if refused_at is not None and self._clock() - refused_at < RECHECK_S:
+        with self._lock:
+            refused = (right, namespace) in self._refused
+        if refused:
             words = f"the right to {right} is missing in namespace {namespace}"
             raise CallFailed(Cause.FORBIDDEN, words, retry_after_s=RECHECK_S)
         try:
@@ -37,15 +41,11 @@ class OptionalRights:
         except CallFailed as error:
             if error.cause != Cause.FORBIDDEN:
                 raise
-            self._remember(right, namespace)
+            with self._lock:
+                self._refused[right, namespace] = True
             if not quietly and right not in self._warned:
                 self._warned.add(right)
                 log.warning("an optional right is missing; jobs still run", right=right, off=FEATURES[right])
             raise CallFailed(
                 Cause.FORBIDDEN, error.failure.message, error.failure.status, RECHECK_S
             ) from None
-
-    def _remember(self, right: str, namespace: str) -> None:
-        now = self._clock()
-        recent = {key: at for key, at in list(self._refused_at.items()) if now - at < RECHECK_S}
-        self._refused_at = {**recent, (right, namespace): now}
