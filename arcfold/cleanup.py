@@ -14,7 +14,7 @@ from events.failures import CallFailed, Cause
 from events.objects import Kind, Ref
 from events.settings import Settings
 from specs.capacity.counts import Tag
-from specs.fold.engine import Dispatch, Fold
+from specs.fold.engine import Dispatch
 from specs.fold.inventory import objects_of
 from specs.kube import names
 from specs.runner.guards import ABANDONED
@@ -27,6 +27,7 @@ from workers.kube import Cluster
 from workers.process.config import Config
 from workers.watcher.feeds import Source
 from workers.watcher.routing import CHILDREN_FIRST, Router
+from workers.worker.driver import Driver
 from workers.worker.handlers import Executor
 
 _PARALLEL_CALLS = 8
@@ -34,12 +35,32 @@ _LIST_INTERVAL_S = 1.0
 _COLLECTOR_FINALIZERS = {"foregroundDeletion", "orphan"}
 
 
+class _MemoryLog:
+    checkpoint_due = False
+
+    def __init__(self) -> None:
+        self._position = 0
+        self._unread: list[Entry] = []
+
+    @property
+    def now(self) -> float:
+        return time.time()
+
+    def entries(self) -> list[Entry]:
+        unread, self._unread = self._unread, []
+        return unread
+
+    def append(self, event: Event) -> None:
+        self._position += 1
+        self._unread.append(Entry(self._position, self.now, event))
+
+
 class Teardown:
     """Constructing it only reads. The log lives in memory, and lists stand in for the watches."""
 
     def __init__(self, cluster: Cluster, namespace: str, name: str, settings: Settings) -> None:
         self.key = f"{namespace}/{name}"
-        self._cluster, self._fold, self._position = cluster, Fold(namespace, name), 0
+        self._cluster = cluster
         home = _listener_namespace(cluster, namespace, name) or settings.namespace
         # The grace lets a session report a job that has just started, and there is no session here.
         deadlines = msgspec.structs.replace(settings.deadlines, teardown_grace=0.0)
@@ -47,9 +68,11 @@ class Teardown:
         self._source = Source(Config("", settings, watch_namespace=namespace), cluster)
         self._router = Router(namespace)
         self._executor = Executor(cluster, Connections(cluster), home)
-        self._learn(EpochBegan(secrets.token_hex(4)), Configured(settings))
+        self._log, self._driver = _MemoryLog(), Driver(self.key, Configured(settings))
+        self._fold = self._driver.fold
+        self._append(EpochBegan(secrets.token_hex(4)))
         self._list()
-        self._learn(PictureComplete())
+        self._append(PictureComplete())
         self._refuse_a_live_set()
 
     def plan(self) -> list[str]:
@@ -104,17 +127,17 @@ class Teardown:
             # Not `Fold.retired`, which also waits for job reports that only a session would bring.
             if not calls and not self._objects_left():
                 return
-            if (standing := self._standing()) not in (said, ""):
-                report(said := standing)
+            if (progress := self._progress()) not in (said, ""):
+                report(said := progress)
             now = time.monotonic()
             if self._objects_left() < fewest or self._fold.picture().counts.count(Tag.HAS_JOB):
                 progress_at, fewest = now, self._objects_left()
             if now - progress_at > patience_s:
-                raise Problem(f"the deletion of {self.key} makes no progress. {standing}")
+                raise Problem(f"the deletion of {self.key} makes no progress. {progress}")
             pause_s = max(0.0, listed_at + _LIST_INTERVAL_S - now)
             if calls:
                 done, calls = wait(calls, pause_s, FIRST_COMPLETED)
-                self._learn(*filter(None, (each.result() for each in done)))
+                self._append(*filter(None, (each.result() for each in done)))
             else:
                 time.sleep(pause_s)
             if time.monotonic() >= listed_at + _LIST_INTERVAL_S:
@@ -124,7 +147,7 @@ class Teardown:
     def _decide(self, assume_idle: bool) -> list[Dispatch]:
         state = self._fold.state
         self._refuse_a_live_set()
-        decision = self._fold.decide(time.time())
+        _, dispatches = self._driver.decide(self._log)
         doubtful = sorted(
             name
             for name, runner in state.runners.items()
@@ -139,7 +162,7 @@ class Teardown:
         released = state.phase(SET) == SetPhase.RELEASED and not has_finalizer(state)
         if released and state.set and not _COLLECTOR_FINALIZERS.issuperset(state.set.finalizers):
             raise Problem(self._held_by_others())
-        return self._fold.dispatches(decision) if decision else []
+        return dispatches
 
     def _execute(self, dispatch: Dispatch) -> Outcome | None:
         # No lease is needed: every command of a teardown is safe to repeat, also beside a controller.
@@ -147,12 +170,12 @@ class Teardown:
 
     def _list(self) -> None:
         listings = {kind: self._source.list(kind) for kind in CHILDREN_FIRST}
-        self._learn(*self._router.listed(listings, logged=[self.key])[self.key].events)
+        self._append(*self._router.listed(listings, logged=[self.key])[self.key].events)
 
-    def _learn(self, *events: Event) -> None:
+    def _append(self, *events: Event) -> None:
         for event in events:
-            self._position += 1
-            self._fold.apply(Entry(self._position, time.time(), event))
+            self._log.append(event)
+        self._driver.catch_up(self._log)
 
     def _refuse_a_live_set(self) -> None:
         found = self._fold.state.set
@@ -167,7 +190,7 @@ class Teardown:
     def _objects_left(self) -> int:
         return sum(len(objects_of(self._fold.state, kind)) for kind in Kind)
 
-    def _standing(self) -> str:
+    def _progress(self) -> str:
         picture = self._fold.picture()
         if picture.state.set:
             return readiness(picture).message

@@ -10,13 +10,14 @@ import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
-from redis.sentinel import Sentinel
+from redis.sentinel import Sentinel, SentinelConnectionPool
 
 from events.log.scripts import lua_file
 
 _OLDEST_VERSION = 7
 _TIMEOUT_S = 5.0
 _CONNECT_TIMEOUT_S = 2.0
+_CONNECTIONS = 32  # hundreds of threads share a client, and wait for their turn
 _SENTINEL_PORT = 26379
 _FORMS = (
     "write it as redis://[:PASSWORD@]HOST:PORT[/DB], rediss://..., unix:///PATH "
@@ -26,6 +27,10 @@ _FORMS = (
 
 class RedisProblem(Exception):
     """Redis cannot be used. The message is one line, names the fix, and holds no password."""
+
+
+class _SentinelPool(SentinelConnectionPool, redis.BlockingConnectionPool):
+    pass
 
 
 class Server:
@@ -59,9 +64,12 @@ class Server:
             "decode_responses": False,
             "legacy_responses": True,
             "redis_connect_func": self._greet,
+            "max_connections": _CONNECTIONS,
+            "timeout": None,
         }
         if not self._sentinels:
-            return redis.Redis(connection_pool=redis.ConnectionPool(**options))
+            pool = redis.BlockingConnectionPool(**options)  # type: ignore[no-untyped-call]
+            return redis.Redis(connection_pool=pool)
         transport |= {name: value for name, value in self._options.items() if name.startswith("ssl")}
         sentinel: Any = Sentinel(self._sentinels, sentinel_kwargs=transport)
         # Sentinels often have no password where the data has one, so each is asked both ways.
@@ -72,7 +80,9 @@ class Server:
             ]
             for asker in sentinel.sentinels:
                 asker.connection_pool.connection_kwargs["redis_connect_func"] = _greet_sentinel
-        master: redis.Redis = sentinel.master_for(self._service, **options)
+        master: redis.Redis = sentinel.master_for(
+            self._service, connection_pool_class=_SentinelPool, **options
+        )
         return master
 
     def checked_client(self) -> redis.Redis:

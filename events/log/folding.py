@@ -8,14 +8,25 @@ from typing import Any
 import msgspec
 
 from events.codec import UnreadableEntry, encode
-from events.commands import SessionOrder
+from events.commands import HoldSession, SessionOrder
 from events.facts import Checkpoint, Decision, Entry, Event
+from events.log.scripts import epoch_began
 from events.log.store import Argument, Store, milliseconds, read_entry
+
+_FAR_BEHIND = 5000  # entries; beyond this, loading the checkpoint is cheaper than catching up
+_CHECKPOINT_BYTES = 256 * 1024
+_CRASHES_FORGOTTEN_S = 600
+_LONGEST_PAUSE_S = 60
 
 
 class Retention(msgspec.Struct, frozen=True):
     seconds: float
     size: int
+
+    def wants_checkpoint(self, bytes_since: int, ms_since: int, last_size: int) -> bool:
+        """Often enough to trim in small steps, but so that checkpoints take at most a fifth of the log."""
+        spacing = max(4 * last_size, min(_CHECKPOINT_BYTES, self.size / 8))
+        return bytes_since > spacing or ms_since / 1000 > self.seconds / 4
 
 
 class Cursor(msgspec.Struct, frozen=True):
@@ -45,8 +56,8 @@ class LeaseLost(Exception):
     """Nothing was written."""
 
 
-class Outranked(Exception):
-    """This worker has lapsed, or a newer one runs other machines or settings. The set is queued again."""
+class Superseded(Exception):
+    """This worker's heartbeat has expired, or a newer worker has another version. The set is queued again."""
 
 
 class Lease:
@@ -58,15 +69,16 @@ class Lease:
         self.now = 0.0  # by Redis's clock, when the last page was read
         self.checkpoint_due = False
         self._store = store
-        self._header = (key, worker, secrets.token_hex(8), milliseconds(retention.seconds), retention.size)
+        self._retention = retention
+        self._header = (key, worker, secrets.token_hex(8))
         self._page: list[Any] = []
         self._end = 0
 
     def take(self, fingerprint: str, cursor: Cursor) -> bool:
         """False if another worker has the set, or it is paused after a crash."""
-        reply = self._run("take", fingerprint, cursor.epoch, cursor.next_id)
-        if reply == b"outranked":
-            raise Outranked
+        reply = self._run("take", fingerprint, cursor.epoch, cursor.next_id, _FAR_BEHIND)
+        if reply == b"superseded":
+            raise Superseded
         if reply is None:
             return False
         self._accept(reply)
@@ -100,8 +112,10 @@ class Lease:
             self.cursor.next_id,
             *(b"" if part is None else encode(part) for part in parts),
             "" if commit.deadline in (None, math.inf) else math.ceil((commit.deadline or 0.0) * 1000),
+            int(isinstance(commit.order, HoldSession)),
             int(commit.retired),
             int(go_on),
+            milliseconds(self._retention.seconds),
             commit.summary,
             *commit.calls,
         )
@@ -111,11 +125,15 @@ class Lease:
         return True
 
     def isolate(self, why: str) -> float:
-        """Begins a new epoch, and returns how long the set now rests: longer after each recent crash."""
-        pause_ms: int | None = self._run("isolate", why)
-        if pause_ms is None:
+        """Begins a new epoch, and returns how long the set is paused: longer after each recent crash."""
+        last: Any = self._store.redis.hmget(f"arcfold:meta:{self.key}", "crashes", "paused_until")
+        crashes, paused_until_ms = (int(value or 0) for value in last)
+        if self.now - paused_until_ms / 1000 >= _CRASHES_FORGOTTEN_S:
+            crashes = 0
+        pause_s: int = min(_LONGEST_PAUSE_S, 2**crashes)
+        if not self._run("isolate", epoch_began(why), crashes + 1, milliseconds(pause_s)):
             raise LeaseLost
-        return pause_ms / 1000
+        return pause_s
 
     def _run(self, function: str, *arguments: Argument) -> Any:
         return self._store.run(f"folding.{function}", *self._header, *arguments)
@@ -123,5 +141,5 @@ class Lease:
     def _accept(self, reply: list[Any] | None) -> None:
         if reply is None:
             raise LeaseLost
-        _, now_ms, self._end, _, checkpoint_due, self._page = reply
-        self.now, self.checkpoint_due = now_ms / 1000, bool(checkpoint_due)
+        _, now_ms, self._end, _, since_base, self._page = reply
+        self.now, self.checkpoint_due = now_ms / 1000, self._retention.wants_checkpoint(*since_base)

@@ -2,19 +2,35 @@
 
 from importlib.resources import files
 
-from events.codec import FORMAT_VERSION
+from events.codec import FORMAT_VERSION, encode
+from events.facts import EpochBegan, PictureComplete
 
-QUEUE = "arcfold"
-FOLD_FUNCTION = "arcfold.fold"
 SESSIONS_CHANNEL = "arcfold:sessions"
+PAGE = 1000  # entries in one read
 
-_CONSTANTS = (
-    f"local FORMAT, QUEUE, FOLD_FUNCTION, SESSIONS_CHANNEL = "
-    f"'{FORMAT_VERSION}', '{QUEUE}', '{FOLD_FUNCTION}', '{SESSIONS_CHANNEL}'"
-)
-_NEEDS_CREW = ("folding", "working")
+_EPOCH_PLACEHOLDER = "@epoch@"
+_NEEDS_MEMBERSHIP = ("folding", "working")
 # A full Redis refuses new facts. Leases and outcomes go on, so that nothing in flight is lost meanwhile.
 _REFUSED_WHEN_FULL = ("watching.deliver", "listening.report", "working.sweep", "working.report_unheld")
+
+
+def epoch_began(why: str) -> str:
+    """Encoded. A script may begin epochs for many sets, so it fills in the id."""
+    return encode(EpochBegan(_EPOCH_PLACEHOLDER, why)).decode()
+
+
+_CONSTANTS = {
+    "FORMAT": str(FORMAT_VERSION),
+    "SESSIONS_CHANNEL": SESSIONS_CHANNEL,
+    "PAGE": PAGE,
+    "WAKEUP_TTL_MS": 1500,  # after this, the sweep checks that the job is still queued
+    "WRITER_TTL_MS": 3_600_000,
+    "EPOCH_PLACEHOLDER": _EPOCH_PLACEHOLDER,
+    "BEGAN_WITHOUT_LOG": epoch_began("there was no log"),
+    "BEGAN_AFTER_LOSS": epoch_began("Redis may have lost writes"),
+    "BEGAN_WITH_NEW_MACHINES": epoch_began("the machines changed"),
+    "PICTURE_COMPLETE": encode(PictureComplete()).decode(),
+}
 
 
 def lua_file(name: str) -> str:
@@ -22,15 +38,15 @@ def lua_file(name: str) -> str:
 
 
 def source(name: str) -> str:
-    """`name` is `file.function`. The script answers with the generation, the write count and its result."""
+    """`name` is `file.function`. It returns the generation, the write count, wake-ups and its result."""
     file, function = name.split(".")
     return "\n".join(
         [
             "#!lua" if name in _REFUSED_WHEN_FULL else "#!lua flags=allow-oom",
-            _CONSTANTS,
+            *(f"local {constant} = {value!r}" for constant, value in _CONSTANTS.items()),
             lua_file("common"),
-            lua_file("crew") if file in _NEEDS_CREW else "",
+            lua_file("membership") if file in _NEEDS_MEMBERSHIP else "",
             lua_file(file),
-            f"return {{generation, writes, script.{function}() or false}}",
+            f"return {{generation, writes, wakeups, script.{function}() or false}}",
         ]
     )

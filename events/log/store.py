@@ -3,19 +3,18 @@
 import secrets
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
+from redis import RedisError
 from redis.commands.core import Script
 
 from events.codec import UnreadableEntry, decode_event
 from events.facts import Entry
-from events.log import scripts
+from events.log import scripts, wakeups
 from events.log.connection import Server
 
 Argument: TypeAlias = str | bytes | int | float
-
-_PAGE = 1000
-_CONCURRENT_SCRIPTS = 24  # hundreds of threads share a pool that refuses, rather than waits, when it is full
 
 
 def connect(url: str) -> "Store":
@@ -29,11 +28,11 @@ class Store:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.redis = server.checked_client()
+        self.queue = wakeups.fold_queue(self.redis)
         self._writer = secrets.token_hex(8)
         self._last_write: tuple[int, bytes] = (0, b"")  # its count, and the generation that it was made in
         self._scripts: dict[str, Script] = {}
         self._lock = threading.Lock()
-        self._slots = threading.Semaphore(_CONCURRENT_SCRIPTS)
 
     def sets(self) -> list[str]:
         """Every set that has a log, those that are deleted but still retained included."""
@@ -47,26 +46,28 @@ class Store:
         """In stream order, from the oldest retained entry. Raises `UnreadableEntry`."""
         start, position = b"-", 0
         while True:
-            page: Any = self.redis.xrange(f"arcfold:log:{key}", start, "+", _PAGE)
+            page: Any = self.redis.xrange(f"arcfold:log:{key}", start, "+", scripts.PAGE)
             for entry_id, fields in page:
                 entry = read_entry(entry_id, *next(iter(fields.items())))
                 if position and entry.position != position + 1:
                     raise UnreadableEntry("the log was trimmed while it was being read; try again")
                 start, position = b"(" + entry_id, entry.position
                 yield entry
-            if len(page) < _PAGE:
+            if len(page) < scripts.PAGE:
                 return
 
     def run(self, name: str, *arguments: Argument) -> Any:
         script = self._scripts.get(name)
         if script is None:
             script = self._scripts[name] = self.redis.register_script(scripts.source(name))
-        with self._slots:
-            writes, generation = self._last_write
-            header = (self._writer, generation, writes, secrets.token_hex(8), self.server.run_id)
-            generation, writes, result = script(args=(*header, *arguments))
+        writes, generation = self._last_write
+        header = (self._writer, generation, writes, secrets.token_hex(8), self.server.run_id)
+        generation, writes, woken, result = script(args=(*header, *arguments))
         with self._lock:
             self._last_write = max(self._last_write, (writes, generation))
+        if woken:
+            with suppress(RedisError):  # the script's writes stand, and the sweep renews a lost wake-up
+                wakeups.enqueue(self.queue, woken)
         return result
 
     def close(self) -> None:

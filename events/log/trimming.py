@@ -1,12 +1,13 @@
 """The log as the trimmer uses it. Sizes count the bytes of entries, without what Redis adds."""
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 from redis import ResponseError
 
-from events.log.store import Store, milliseconds
+from events.log.store import Store
 
 
 class LogSize(msgspec.Struct, frozen=True):
@@ -32,7 +33,15 @@ def measure(store: Store) -> list[LogSize]:
 
 def cut(store: Store, key: str, keep_s: float, keep_bytes: int) -> int:
     """At checkpoints, and not past a running fold's place. Returns the bytes freed."""
-    return int(store.run("trimming.cut", key, milliseconds(keep_s), keep_bytes))
+    now_ms, written, bases = store.run("trimming.bases", key)  # each is b"<ms>-<position> <bytes before it>"
+    first_kept = None
+    for base, following in pairwise(bases):
+        too_large = written - int(base.split()[1]) > keep_bytes
+        too_old = now_ms - int(following.split(b"-")[0]) > keep_s * 1000
+        if not (too_large or too_old):
+            break
+        first_kept = following
+    return int(store.run("trimming.cut", key, first_kept)) if first_kept else 0
 
 
 def drop_retired(store: Store, key: str) -> int:

@@ -19,12 +19,12 @@ class Delivery(msgspec.Struct):
     whole: bool = False  # these events show everything that the set has
 
 
-class Deposed(Exception):
+class TermEnded(Exception):
     """This term as the active watcher is over."""
 
 
 class WatcherTerm:
-    """One unbroken hold on the watcher's lease. Whoever loses it may have missed events, and starts anew."""
+    """One unbroken period as the active watcher. After it, events may be missed, so the next starts anew."""
 
     def __init__(self, store: Store, lease_s: float) -> None:
         self._store = store
@@ -38,7 +38,7 @@ class WatcherTerm:
         """Returns how many sets wait to be listed."""
         unlisted: int = self._store.run("watching.renew", self._id, self._lease_ms)
         if unlisted < 0:
-            raise Deposed
+            raise TermEnded
         return unlisted
 
     def resign(self) -> None:
@@ -66,4 +66,4 @@ class WatcherTerm:
 
     def _send(self, arguments: list[Argument]) -> None:
         if not self._store.run("watching.deliver", self._id, *arguments):
-            raise Deposed
+            raise TermEnded

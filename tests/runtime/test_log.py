@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import msgspec
 import pytest
 from redis.exceptions import OutOfMemoryError
@@ -7,22 +9,20 @@ from events.commands import DropSession, HoldSession
 from events.facts import Checkpoint, Decision, EpochBegan, Listed, Outcome, SessionFailed, TemplateSeen
 from events.failures import Cause, Failure
 from events.log import connect
-from events.log.folding import Commit, Cursor, Lease, LeaseLost, Outranked, Retention
+from events.log.folding import Commit, Cursor, Lease, LeaseLost, Retention, Superseded
 from events.log.listening import SessionLeases
 from events.log.trimming import cut
-from events.log.watching import Delivery, Deposed, WatcherTerm
+from events.log.watching import Delivery, TermEnded, WatcherTerm
 from events.log.working import Claim, answer_calls, report_unheld, start_call, sweep
 from events.objects import Kind
 from tests.runtime.support import KEY, RETENTION, commit, deliver, eventually, lease_of, logged, member, names
 
 FACT = Listed(Kind.POD, 1)
 BULKY = TemplateSeen("d", {"text": "x" * 1000})
-QUEUE = "rq:queue:arcfold"
 
 
 def queued(store):
-    jobs = store.redis.lrange(QUEUE, 0, -1)
-    return [store.redis.hget(b"rq:job:" + job, "description").decode() for job in jobs]
+    return [job.args[0] for job in store.queue.jobs]
 
 
 def checkpoint(lease):
@@ -53,7 +53,7 @@ def test_a_restart_begins_an_epoch_and_voids_leases(server, store):
     assert term.acquire()
     server.stop()
     server.start()
-    with pytest.raises(Deposed):
+    with pytest.raises(TermEnded):
         term.renew()
     with pytest.raises(LeaseLost):
         lease.commit(Commit(), go_on=False)
@@ -74,7 +74,7 @@ def test_a_lost_tail_begins_an_epoch(store):
 def test_one_watcher_is_active(store):
     first, second = WatcherTerm(store, 60), WatcherTerm(store, 60)
     assert first.acquire() and not second.acquire()
-    with pytest.raises(Deposed):
+    with pytest.raises(TermEnded):
         second.deliver({KEY: Delivery([FACT])}, {})
     assert store.sets() == []
 
@@ -112,11 +112,23 @@ def test_an_entry_that_arrives_during_a_fold_is_not_missed(store):
     assert queued(store) == [KEY]
 
 
-def test_a_lost_wakeup_is_renewed(store):
+def test_an_urgent_outcome_moves_a_job_that_the_same_write_asked_for(store):
+    worker = member(store)
+    epoch = commit(store, worker, calls=("a", "b"))
+    deliver(store, FACT, key="ci/other")
+    claims = [Claim(KEY, epoch, worker.identity, call, urgent=call == "b") for call in "ab"]
+    answer_calls(store, [(claim, Outcome(claim.call)) for claim in claims])
+    assert queued(store) == [KEY, "ci/other"]
+
+
+def test_a_wakeup_that_is_lost_after_its_append_is_renewed_and_no_other(store):
+    deliver(store, FACT, key="ci/other")
+    store.redis.execute_command("ACL", "SETUSER", "default", "resetkeys", "~arcfold:*")
     deliver(store, FACT)
-    store.redis.delete(QUEUE)
-    eventually(lambda: sweep(store) or queued(store) == [KEY])
-    assert len(store.redis.keys("rq:job:*")) == 1
+    store.redis.execute_command("ACL", "SETUSER", "default", "allkeys")
+    assert names(store) == ["EpochBegan", "Listed"] and queued(store) == ["ci/other"]
+    eventually(lambda: sweep(store) or KEY in queued(store))
+    assert queued(store) == [KEY, "ci/other"]
 
 
 def test_a_timer_wakes_its_set(store):
@@ -127,7 +139,7 @@ def test_a_timer_wakes_its_set(store):
     assert sweep(store) is None and queued(store) == [KEY]
 
 
-def test_a_lapsed_worker_loses_its_lease_and_its_calls_are_answered(store):
+def test_an_expired_worker_loses_its_lease_and_its_calls_are_answered(store):
     frozen, other = member(store), member(store)
     epoch = commit(store, frozen, calls=("begun", "waiting"))
     begun, waiting = (Claim(KEY, epoch, frozen.identity, call) for call in ("begun", "waiting"))
@@ -173,19 +185,19 @@ def test_a_disowned_identity_hands_its_calls_back(store):
     worker.disown(worker.identity)
     worker.beat()
     assert [outcome.failure.cause for outcome in logged(store, Outcome)] == [Cause.NOT_STARTED]
-    assert worker.ruling.is_set()
+    assert worker.active.is_set()
 
 
-def test_the_newest_version_rules_and_begins_an_epoch(store):
+def test_the_newest_version_is_active_and_begins_an_epoch(store):
     old = member(store, "v1")
     first = commit(store, old)
     new = member(store, "v2")
-    with pytest.raises(Outranked):
+    with pytest.raises(Superseded):
         lease_of(store, old)
     assert lease_of(store, new, machines="m2").cursor.epoch != first
     new.leave()
     old.beat()
-    assert old.ruling.is_set()
+    assert old.active.is_set()
 
 
 def test_a_log_is_trimmed_only_to_a_checkpoint(store):
@@ -195,6 +207,7 @@ def test_a_log_is_trimmed_only_to_a_checkpoint(store):
         lease = lease_of(store, worker, retention=small)
         assert lease.checkpoint_due
         lease.commit(Commit(checkpoint=checkpoint(lease)), go_on=False)
+    cut(store, KEY, small.seconds, small.size)
     kept = names(store)
     assert kept[0] == "Checkpoint" and 4 <= kept.count("TemplateSeen") <= 8
     behind = Lease(store, KEY, worker.identity, small)
@@ -232,3 +245,12 @@ def test_each_crash_pauses_a_set_for_longer(store):
     assert not Lease(store, KEY, worker.identity, RETENTION).take("m1", Cursor())
     store.redis.hincrby(f"arcfold:meta:{KEY}", "paused_until", -1000)
     assert lease_of(store, worker).isolate("a crash") == 2
+    store.redis.hincrby(f"arcfold:meta:{KEY}", "paused_until", -3_600_000)
+    assert lease_of(store, worker).isolate('a "crash" at 100%') == 1
+    assert logged(store, EpochBegan)[-1].why == 'a "crash" at 100%'
+
+
+def test_more_threads_than_connections_wait_for_their_turn(store):
+    with ThreadPoolExecutor(120) as pool:
+        assert list(pool.map(lambda _: store.redis.blpop("nothing", 0.05), range(120))) == [None] * 120
+    assert store.redis.info("clients")["connected_clients"] < 40

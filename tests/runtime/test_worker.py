@@ -1,5 +1,8 @@
 """The worker's machinery, under a toy fold that asks for one call per template that it sees."""
 
+import pickle
+import subprocess
+import sys
 import threading
 from contextlib import ExitStack
 from functools import partial
@@ -8,7 +11,6 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 from rq import Callback, Queue
-from rq.serializers import JSONSerializer
 
 from events.access import Access
 from events.commands import CreateRunner
@@ -23,15 +25,17 @@ from events.facts import (
     TemplateSeen,
 )
 from events.failures import Cause
-from events.log.scripts import FOLD_FUNCTION, QUEUE
+from events.log.wakeups import FOLD_FUNCTION, QUEUE
 from events.objects import SetObject, SetSpec, Template
 from events.settings import Settings
 from specs.fold.engine import Dispatch
 from tests.runtime.support import KEY, deliver, eventually, logged, running
 from tests.runtime.test_trimmer import fill
 from workers.process.config import Config
-from workers.worker import fold_job, main
-from workers.worker.rq_queue import FoldQueue
+from workers.worker import driver, fold_job, main, rq_queue
+from workers.worker.rq_queue import QueueWorker
+
+TOKEN = "ghp_" + "a1B2" * 9
 
 
 class ToyState(msgspec.Struct):
@@ -56,7 +60,7 @@ class ToyFold:
             case Configured(settings, fingerprint):
                 self.state.settings, self.state.fingerprint = settings, fingerprint
             case TemplateSeen("poison"):
-                raise ValueError("poisoned")
+                raise ValueError(f"poisoned by {TOKEN}")
             case TemplateSeen(name, body):
                 self.state.wanted[name] = entry.at + body.get("delay_s", 0)
             case Decision(steps=steps):
@@ -98,7 +102,7 @@ def rig(server, monkeypatch):
         config = Config(server.url, Settings(**settings), lease_s=2, **limits)
         return stack.enter_context(running(partial(main.run, config, None)))
 
-    monkeypatch.setattr(fold_job, "Fold", ToyFold)
+    monkeypatch.setattr(driver, "Fold", ToyFold)
     monkeypatch.setattr(main, "Executor", lambda *_: SimpleNamespace(run=execute))
     monkeypatch.setattr(main, "report_isolated", lambda _, found, message: reports.append((found, message)))
     monkeypatch.setattr(main, "_FINISH_CALLS_S", 0.1)
@@ -115,6 +119,10 @@ def answered(store, key=KEY):
     return {
         outcome.call: outcome.failure and outcome.failure.cause for outcome in logged(store, Outcome, key)
     }
+
+
+def failures(store):
+    return [store.queue.fetch_job(job) for job in store.queue.failed_job_registry.get_job_ids()]
 
 
 def test_several_workers_run_each_call_once_and_leave_no_jobs_behind(rig, store):
@@ -181,22 +189,67 @@ def test_a_crash_isolates_one_set(rig, store):
     want(store, "recovered")
     eventually(lambda: "recovered" in answered(store))
     assert len(logged(store, EpochBegan)) == 2
+    [failed] = failures(store)
+    traceback = failed.latest_result().exc_string
+    assert failed.args == [KEY] and "ValueError: poisoned by" in traceback and TOKEN not in traceback
+    assert 0 < store.redis.ttl(failed.key) <= 86400
 
 
-def test_the_newest_settings_rule_until_their_worker_leaves(rig, store):
+def test_a_bug_outside_the_fold_ends_the_worker(server, store, monkeypatch):
+    monkeypatch.setattr(fold_job.Lease, "take", lambda *_: 1 / 0)
+    deliver(store)
+    with pytest.raises(ZeroDivisionError):
+        main.run(Config(server.url, Settings()), None, threading.Event())
+
+
+def test_only_the_latest_failures_are_kept(rig, store, monkeypatch):
+    monkeypatch.setattr(rq_queue, "FAILURES_KEPT", 3)
+    for _ in range(8):
+        store.queue.enqueue(FOLD_FUNCTION, "no key")
+    want(store, "last")
+    rig.start()
+    eventually(lambda: answered(store) and len(store.redis.keys("rq:job:*")) == 3)
+    assert len(failures(store)) == len(store.redis.keys("rq:results:*")) == 3
+
+
+def test_rq_info_lists_the_workers_and_the_queue_even_after_a_flush(rig, server, store):
+    def listed():
+        command = [sys.executable, "-m", "rq.cli", "info", "--raw", "--url", server.url]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        return [line.split()[0] for line in lines if QUEUE in line]
+
+    store.redis.execute_command("ACL", "SETUSER", "default", "-client")
+    stop, _ = rig.start(), rig.start()
+    eventually(lambda: listed() == ["queue", "worker", "worker"])
+    server.flush()
+    eventually(lambda: listed() == ["queue", "worker", "worker"])
+    stop.set()
+    eventually(lambda: listed() == ["queue", "worker"])
+
+
+def test_a_job_as_the_first_release_wrote_it_is_served(store):
+    job = {"data": f'["arcfold.fold",null,["{KEY}"],{{}}]', "origin": QUEUE, "status": "queued"}
+    store.redis.hset("rq:job:fold-1", mapping=job)
+    store.redis.rpush(store.queue.key, "fold-1")
+    folded = []
+    QueueWorker("one", store.server.client(), folded.append, lambda: True).work(burst=True)
+    assert folded == [KEY] and not store.redis.keys("rq:job:*")
+
+
+def test_the_newest_settings_apply_until_their_worker_leaves(rig, store):
     def versions():
         return [configured.settings.version for configured in logged(store, Configured)]
 
-    def ruled_by(version):
+    def configured_by(version):
         deliver(store)
         return versions()[-1:] == [version]
 
     rig.start(version="old")
-    eventually(lambda: ruled_by("old"))
+    eventually(lambda: configured_by("old"))
     stop = rig.start(version="new")
-    eventually(lambda: ruled_by("new"))
+    eventually(lambda: configured_by("new"))
     stop.set()
-    eventually(lambda: ruled_by("old"))
+    eventually(lambda: configured_by("old"))
     assert versions() == ["old", "new", "old"] and len(logged(store, EpochBegan)) == 1
 
 
@@ -216,8 +269,8 @@ def test_a_worker_outlasts_redis_quietly(rig, server, store, capsys):
 
 def test_a_flush_in_the_middle_of_a_job_neither_ends_the_worker_nor_leaves_the_job(server, store):
     deliver(store)
-    FoldQueue(store.server.client(), lambda key: server.flush()).work_once()
-    assert [key for key in store.redis.keys("rq:*") if store.redis.ttl(key) == -1] == []
+    QueueWorker("one", store.server.client(), lambda key: server.flush(), lambda: True).work(burst=True)
+    assert all(store.redis.ttl(key) > 0 for key in store.redis.keys("rq:job:*"))
 
 
 NOTED = []
@@ -227,10 +280,18 @@ def note(*arguments):
     NOTED.append(arguments)
 
 
+class Pickled:
+    def __reduce__(self):
+        return note, ("unpickled",)
+
+
 def test_a_queued_job_can_run_nothing_but_a_fold(rig, store):
-    queue = Queue(QUEUE, connection=store.server.client(), serializer=JSONSerializer)
-    queue.enqueue(note, "ci/other")
-    queue.enqueue(FOLD_FUNCTION, KEY, on_success=Callback(note), on_failure=Callback(note))
+    queue, callbacks = store.queue, {"on_success": Callback(note), "on_failure": Callback(note)}
+    queue.enqueue(note, "ci/other", **callbacks)
+    Queue(QUEUE, connection=store.redis).enqueue(FOLD_FUNCTION, Pickled())
+    fold = queue.enqueue(FOLD_FUNCTION, KEY, **callbacks)
+    store.redis.hset(fold.key, "meta", pickle.dumps(Pickled()))
+    queue.enqueue(note, "ci/dependent", depends_on=fold)
     rig.start()
-    eventually(lambda: logged(store, Configured) and not store.redis.keys("rq:job:*"))
+    eventually(lambda: logged(store, Configured) and len(failures(store)) == 3)
     assert NOTED == [] and store.sets() == [KEY]

@@ -1,23 +1,19 @@
-"""A worker process: the production `Fold` and `Executor`, with claims and timers on the virtual clock."""
+"""A worker process: the production `Driver` and `Executor`, with claims and timers on the virtual clock."""
 
 import math
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
-
-import msgspec
 
 from events.codec import in_fold_order
 from events.commands import DropSession, HoldSession, RecordEvent
 from events.facts import Checkpoint, Configured, Outcome
-from events.failures import Cause, Failure
+from events.log.working import abandoned
 from specs.fold.engine import Fold
 from tests.world.github import Connections
+from workers.worker.driver import Driver
 from workers.worker.handlers import ClaimLost, Executor
 
 FINGERPRINT = "world"
-_NOT_STARTED = Failure(Cause.NOT_STARTED, "the worker died before it began this call")
-_CUT_SHORT = Failure(Cause.UNKNOWN_OUTCOME, "the worker died during this call")
 
 
 class WorkerDied(BaseException):
@@ -30,12 +26,22 @@ class Issued(NamedTuple):
     command: object
 
 
-@dataclass(eq=False)
-class Cached:
-    fold: Fold
-    stream: object
-    read: int = 0
-    committing: bool = False
+class Reader:
+    """One driver's place in a stream, as a lease is in Redis."""
+
+    def __init__(self, stream, configured):
+        self.stream = stream
+        self.driver = Driver(stream.key, configured)
+        self.read = _newest_base(stream)
+        self.now = 0.0
+        self.checkpoint_due = self.committing = False
+
+    def entries(self):
+        unread, self.read = self.stream.entries[self.read :], len(self.stream.entries)
+        return unread
+
+    def append(self, event):
+        self.stream.append(event, wake=False)
 
 
 class Worker:
@@ -79,7 +85,7 @@ class Worker:
         self.running = True
         for key, stream in self._world.streams.items():
             for call, started in list(stream.claims.items()):
-                self._answer(stream, Outcome(call, _CUT_SHORT if started else _NOT_STARTED))
+                self._answer(stream, abandoned(call, started))
             self.wake(key)
 
     def forget(self, key):
@@ -88,7 +94,7 @@ class Worker:
         self.wake(key)
 
     def checkpoint(self, key):
-        """One is written with the next commit."""
+        """One is written with the next decision."""
         self._checkpoints_due.add(key)
         self.wake(key)
 
@@ -115,46 +121,39 @@ class Worker:
         self._woken.remove(key)
         if not self.running:
             return
-        stream, cached = self._world.streams[key], self.cache.get(key)
-        if not cached or cached.stream is not stream:
-            cached = self.cache[key] = Cached(Fold(*key.split("/")), stream, _newest_base(stream))
-        if cached.committing:
+        world = self._world
+        stream, reader = world.streams[key], self.cache.get(key)
+        if not reader or reader.stream is not stream:
+            reader = self.cache[key] = Reader(stream, Configured(world.controller_settings, FINGERPRINT))
+        if reader.committing:
             return
-        fold, now = cached.fold, round(self._world.now, 3)
-        self._catch_up(cached)
-        if fold.state.settings != self._world.controller_settings:
-            stream.append(Configured(self._world.controller_settings, FINGERPRINT), wake=False)
-            self._catch_up(cached)
-        decision = fold.decide(now)
-        if self._world.compares_cold_fold():
-            self._world.safety.decided(key, fold, now)
-        dispatches = fold.dispatches(decision) if decision else []
-        if decision:
-            cached.committing = True
-            self._world.soon("commit", lambda: self._commit(cached, decision, dispatches))
+        reader.now, reader.checkpoint_due = round(world.now, 3), key in self._checkpoints_due
+        commit, dispatches = reader.driver.decide(reader)
+        if world.compares_cold_fold():
+            world.safety.decided(key, reader.driver.fold, reader.now)
+        if commit.decision:
+            reader.committing = True
+            world.soon("commit", lambda: self._commit(reader, commit, dispatches))
         else:
-            self._commit(cached, None, [])
+            self._commit(reader, commit, dispatches)
 
-    def _catch_up(self, cached):
-        entries, cached.read = cached.stream.entries[cached.read :], len(cached.stream.entries)
-        for entry in in_fold_order(entries):
-            cached.fold.apply(entry)
-
-    def _commit(self, cached, decision, dispatches):
-        world, fold, stream, key = self._world, cached.fold, cached.stream, cached.stream.key
-        if self.cache.get(key) is not cached or world.streams[key] is not stream:
+    def _commit(self, reader, commit, dispatches):
+        world, stream, key = self._world, reader.stream, reader.stream.key
+        if self.cache.get(key) is not reader or world.streams[key] is not stream:
             return
-        cached.committing, unread = False, len(stream.entries) > cached.read
-        if key in self._checkpoints_due:
+        reader.committing, unread = False, len(stream.entries) > reader.read
+        if commit.checkpoint:
             self._checkpoints_due.remove(key)
-            stream.append(Checkpoint(fold.state.position, msgspec.Raw(fold.snapshot())), wake=False)
-        if decision:
-            stream.append(decision, wake=False)
-            world.safety.committed(key, fold.state, decision)
+            reader.append(commit.checkpoint)
+        if commit.decision:
+            reader.append(commit.decision)
+            world.safety.committed(key, reader.driver.fold.state, commit.decision)
+        stream.claims.update(dict.fromkeys(commit.calls, False))
+        stream.order = commit.order or stream.order
         for dispatch in dispatches:
             self._hand_out(stream, dispatch)
-        self._set_timer(key, fold.next_deadline)
-        stream.retired = fold.retired and not unread and not stream.claims
+        self._set_timer(key, commit.deadline)
+        stream.retired = commit.retired and not unread and not stream.claims
         if unread:
             self.wake(key)
 
@@ -173,13 +172,11 @@ class Worker:
         world, command, executor = self._world, dispatch.command, self._executor
         self.commands.append(Issued(world.now, stream.key, command))
         if isinstance(command, HoldSession | DropSession):
-            stream.order = command
             world.listener.nudge(stream.key)
         elif isinstance(command, RecordEvent):
             with world.on_behalf_of(stream.key):
                 executor.run(dispatch, lambda: None)
         else:
-            stream.claims[dispatch.call] = False
             self._unless_held(stream, dispatch, False, lambda: self._execute(executor, stream, dispatch))
 
     def _unless_held(self, stream, dispatch, after_effect, action):
@@ -213,9 +210,7 @@ class Worker:
             try:
                 outcome = executor.run(dispatch, fence) if not fault or fault.after_effect else None
             except ClaimLost:
-                outcome = Outcome(
-                    dispatch.call, _CUT_SHORT if stream.claims.get(dispatch.call) else _NOT_STARTED
-                )
+                outcome = abandoned(dispatch.call, stream.claims.get(dispatch.call))
             except WorkerDied:
                 return
         if outcome:

@@ -11,7 +11,7 @@ from redis import RedisError
 from events.failures import CallFailed
 from events.log import Store, connect
 from events.log.metering import Reading
-from events.log.watching import Delivery, Deposed, WatcherTerm
+from events.log.watching import Delivery, TermEnded, WatcherTerm
 from workers.kube import Cluster
 from workers.process import health
 from workers.process.config import Config
@@ -89,7 +89,7 @@ class Watcher:
                     self.redis_outage.over()
                 except RedisError as error:
                     self.redis_outage.failed(error)
-        except Deposed:
+        except TermEnded:
             log.info("this watcher has lost its lease")
         finally:
             rounds.ended.set()
@@ -113,7 +113,7 @@ class Rounds:
             try:
                 self._follow(self._list())
                 retry_s = _ROUND_SPACING_S
-            except Deposed:
+            except TermEnded:
                 return
             except RedisError as error:
                 self._watcher.redis_outage.failed(error)
@@ -163,4 +163,4 @@ class Rounds:
             except RedisError as error:
                 self._watcher.redis_outage.failed(error)
                 if self.ended.wait(_POLL_S):
-                    raise Deposed from None
+                    raise TermEnded from None

@@ -94,11 +94,11 @@ class Calls:
         def fence() -> None:
             nonlocal started
             try:
-                held = start_call(self._store, claim)
+                valid = start_call(self._store, claim)
             except RedisError as error:
                 self._outage.failed(error)
-                held = False
-            if not held:
+                valid = False
+            if not valid:
                 raise ClaimLost
             started = True
 

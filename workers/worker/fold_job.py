@@ -1,5 +1,6 @@
 """The fold job: catch up with a set's log, decide, commit, and hand out the commands."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -7,20 +8,19 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import structlog
+from cachetools import TTLCache
 from redis import RedisError
 
-from events.codec import in_fold_order
-from events.commands import DropSession, HoldSession
-from events.facts import Checkpoint, Configured, Decision, Observed
+from events.facts import Configured
 from events.log import Store
-from events.log.folding import Commit, Cursor, Lease, LeaseLost, Outranked, Retention
+from events.log.folding import Cursor, Lease, LeaseLost, Retention, Superseded
 from events.log.working import Membership
 from events.objects import SetObject
 from events.scrub import scrub
-from specs.fold.engine import Dispatch, Fold
 from workers.process.config import Config
 from workers.process.outage import Outage
 from workers.worker.dispatch import KUBERNETES, Calls
+from workers.worker.driver import Driver
 from workers.worker.fingerprint import fingerprint
 from workers.worker.pool import Task
 
@@ -30,14 +30,11 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _TURN_S = 0.25
-_UNUSED_S = 900.0  # another worker may have seen the set's end
+_UNUSED_S = 900.0  # a set may be deleted while other workers fold it, so a cached fold must expire
 
 
-class _Cached(msgspec.Struct):
-    fold: Fold
-    cursor: Cursor = Cursor()
-    used_at: float = 0.0
-    last_seen: SetObject | None = None  # to report on, should the fold crash before it holds the set
+class FoldCrashed(Exception):
+    """The set has been isolated, and the worker can go on."""
 
 
 class FoldJob:
@@ -63,66 +60,57 @@ class FoldJob:
         self._meter = meter
         self._on_timer = on_timer
         self._on_isolated = on_isolated
-        self._cache: dict[str, _Cached] = {}  # least recently used first
+        self._cache: TTLCache[str, tuple[Driver, Cursor]] = TTLCache(math.inf, _UNUSED_S)
 
     def drain(self, key: str) -> None:
+        """Raises `FoldCrashed`."""
         lease = Lease(self._store, key, self._membership.identity, self._retention)
-        cached = self._cache.pop(key, None)  # put back only once all that it decided is committed
+        driver, cursor = self._cache.pop(key, (None, Cursor()))  # put back once its decisions are committed
         try:
-            if not lease.take(self._configured.fingerprint, cached.cursor if cached else Cursor()):
-                if cached:
-                    self._cache[key] = cached
-                return
-            self._drain_or_isolate(lease, None if lease.cold else cached)
+            if lease.take(self._configured.fingerprint, cursor):
+                self._drain_or_isolate(lease, None if lease.cold else driver)
+            elif driver:
+                self._cache[key] = driver, cursor
         except LeaseLost:
             log.debug("the lease or the epoch ended during a fold", set=key)
-        except Outranked:
-            self._membership.ruling.clear()
+        except Superseded:
+            self._membership.active.clear()
         except RedisError as error:
-            # A lease or a commit may have gone through unheard, and a live worker's are never taken back.
+            # The script may have run though its reply was lost. A new identity ends whatever it took.
             self._membership.disown(lease.worker)
             self._outage.failed(error)
 
     def forget_unused(self) -> None:
-        oldest_kept = time.monotonic() - _UNUSED_S
-        while self._cache and self._cache[key := next(iter(self._cache))].used_at < oldest_kept:
-            del self._cache[key]
+        self._cache.expire()
 
-    def _drain_or_isolate(self, lease: Lease, cached: _Cached | None) -> None:
-        namespace, _, name = lease.key.partition("/")
+    def _drain_or_isolate(self, lease: Lease, driver: Driver | None) -> None:
         try:
-            cached = cached or _Cached(Fold(namespace, name))
+            driver = driver or Driver(lease.key, self._configured)
             turn_ends = time.monotonic() + _TURN_S
-            while self._step(lease, cached, turn_ends):
+            while self._step(lease, driver, turn_ends):
                 pass
-            if not cached.fold.retired:
-                cached.cursor, cached.used_at = lease.cursor, time.monotonic()
-                self._cache[lease.key] = cached
+            if not driver.fold.retired:
+                self._cache[lease.key] = driver, lease.cursor
         except (LeaseLost, RedisError):
             raise
         except Exception as error:
-            self._isolate(lease, (cached.last_seen or cached.fold.state.set) if cached else None, error)
+            self._isolate(lease, (driver.last_seen or driver.fold.state.set) if driver else None, error)
+            raise FoldCrashed(lease.key) from error
 
-    def _step(self, lease: Lease, cached: _Cached, turn_ends: float) -> bool:
+    def _step(self, lease: Lease, driver: Driver, turn_ends: float) -> bool:
         """True if there is more to read."""
-        fold = cached.fold
-        self._catch_up(lease, cached)
-        if (fold.state.settings, fold.state.fingerprint) != msgspec.structs.astuple(self._configured):
-            lease.append(self._configured)
-            self._catch_up(lease, cached)
-        decision = fold.decide(lease.now)
-        dispatches = fold.dispatches(decision) if decision else []
-        commit = _commit(fold, decision, dispatches, lease.checkpoint_due)
+        commit, dispatches = driver.decide(lease)
+        steps = commit.decision.steps if commit.decision else ()
         if self._meter:
-            commit = msgspec.structs.replace(commit, summary=self._meter.summary(fold))
+            commit = msgspec.structs.replace(commit, summary=self._meter.summary(driver.fold))
         decided_at = lease.now
-        more = lease.commit(commit, go_on=time.monotonic() < turn_ends and self._membership.ruling.is_set())
+        more = lease.commit(commit, go_on=time.monotonic() < turn_ends and self._membership.active.is_set())
         self._calls.submit(lease.key, lease.cursor.epoch, lease.worker, dispatches)
         if commit.deadline is not None:
             self._on_timer(commit.deadline - decided_at)
-        if decision and self._meter:
-            self._meter.moved(decision.steps)
-        for step in decision.steps if decision else ():
+        if self._meter:
+            self._meter.moved(steps)
+        for step in steps:
             log.info(
                 f"{step.source} -> {step.target}",
                 set=lease.key,
@@ -131,12 +119,6 @@ class FoldJob:
                 guard=step.guard,
             )
         return more
-
-    def _catch_up(self, lease: Lease, cached: _Cached) -> None:
-        for entry in in_fold_order(lease.entries()):
-            if isinstance(entry.event, Observed) and isinstance(entry.event.object, SetObject):
-                cached.last_seen = entry.event.object
-            cached.fold.apply(entry)
 
     def _isolate(self, lease: Lease, set_object: SetObject | None, error: Exception) -> None:
         cause = scrub(f"{type(error).__name__}: {error}", 300)
@@ -150,17 +132,3 @@ class FoldJob:
             )
             report = partial(self._on_isolated, set_object, message)
             self._calls.pool.submit([Task(KUBERNETES, lease.key, True, report)])
-
-
-def _commit(
-    fold: Fold, decision: Decision | None, dispatches: list[Dispatch], checkpoint_due: bool
-) -> Commit:
-    orders = [each.command for each in dispatches if isinstance(each.command, HoldSession | DropSession)]
-    return Commit(
-        decision=decision,
-        calls=tuple(each.call for each in dispatches if each.call),
-        order=orders[-1] if orders else None,
-        deadline=fold.next_deadline,
-        checkpoint=Checkpoint(fold.state.position, msgspec.Raw(fold.snapshot())) if checkpoint_due else None,
-        retired=fold.retired and fold.state.complete,
-    )

@@ -1,5 +1,6 @@
 """The worker: it folds scale sets' logs in RQ jobs, and runs the commands that it decides on."""
 
+import secrets
 import threading
 from contextlib import suppress
 from functools import partial
@@ -20,13 +21,14 @@ from workers.worker.dispatch import Calls
 from workers.worker.fingerprint import fingerprint, worker_version
 from workers.worker.fold_job import FoldJob
 from workers.worker.handlers import Executor, report_isolated
-from workers.worker.rq_queue import FoldQueue
+from workers.worker.rq_queue import QueueWorker
 from workers.worker.sweeper import Sweeper
 
 log = structlog.get_logger()
 
 _BEAT_S = 0.5
 _RETRY_S = 0.5
+_RESTART_S = 0.1
 _FINISH_CALLS_S = 2.0
 _STOP_S = 2.8
 
@@ -50,7 +52,7 @@ class Worker:
         self._outage = RedisOutage(store)
         self._membership = Membership(store, worker_version(config.settings), config.lease_s)
         self._calls = Calls(store, executor, self._outage, meter)
-        self._sweeper = Sweeper(config, store, self._outage, self._membership.ruling)
+        self._sweeper = Sweeper(config, store, self._outage, self._membership.active)
         self._fold_job = FoldJob(
             config,
             store,
@@ -61,7 +63,8 @@ class Worker:
             on_timer=self._sweeper.expect_timer,
             on_isolated=partial(report_isolated, cluster),
         )
-        self._queue = FoldQueue(store.server.client(), self._drain)
+        client = store.server.client()  # its own, so that RQ never waits behind the calls
+        self._new_loop = partial(QueueWorker, secrets.token_hex(8), client, self._drain, self._may_fold)
 
     def run(self) -> None:
         log.info("this worker has started", machines=fingerprint())
@@ -87,14 +90,20 @@ class Worker:
 
     def _fold(self) -> None:
         while not self._stop.is_set():
-            health.turning()
-            self._fold_job.forget_unused()
             try:
-                if self._membership.ruling.wait(_RETRY_S):
-                    self._queue.work_once()
+                self._membership.active.wait(_RETRY_S)
+                if self._may_fold():
+                    self._new_loop().work()
+                    self._stop.wait(_RESTART_S)
             except RedisError as error:
                 if not self._stop.wait(_RETRY_S):
                     self._outage.failed(error)
+
+    def _may_fold(self) -> bool:
+        """Called before each wait for a job."""
+        health.turning()
+        self._fold_job.forget_unused()
+        return self._membership.active.is_set() and not self._stop.is_set()
 
     def _drain(self, key: str) -> None:
         if not self._stop.is_set():  # else another worker's sweeper renews the wake-up
@@ -105,4 +114,4 @@ class Worker:
         self._left.set()
         with suppress(RedisError):
             self._membership.leave()
-            self._queue.close()
+            self._new_loop().register_death()  # type: ignore[no-untyped-call]

@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 _INTERVAL_S = 0.5
 _FULL_REMINDER_S = 30.0
-_ROLL_CALL_S = 1.0  # it looks at every session, so it does not follow each timer
+_SESSION_CHECK_S = 1.0  # it reads every session, which is too much for each sweep
 _TRIM_S = 2.0
 _UNHELD_LEASES = 2.5  # long enough for a listener process to be replaced
 _UNHELD = Failure(
@@ -29,13 +29,13 @@ _UNHELD = Failure(
 
 
 class Sweeper:
-    def __init__(self, config: Config, store: Store, outage: Outage, ruling: threading.Event) -> None:
+    def __init__(self, config: Config, store: Store, outage: Outage, active: threading.Event) -> None:
         self._store = store
         self._outage = outage
-        self._ruling = ruling
+        self._active = active
         self._trimmer = Trimmer(config, store)
         self._unheld_s = _UNHELD_LEASES * config.lease_s
-        self._roll_call_at = self._trim_at = self._warn_at = 0.0
+        self._check_sessions_at = self._trim_at = self._warn_at = 0.0
         self._due_at = math.inf
         self._changed = threading.Condition()
 
@@ -62,10 +62,10 @@ class Sweeper:
     def _sweep(self) -> float:
         try:
             next_timer_s = sweep(self._store)
-            if time.monotonic() >= self._roll_call_at:
-                self._roll_call_at = time.monotonic() + _ROLL_CALL_S
+            if time.monotonic() >= self._check_sessions_at:
+                self._check_sessions_at = time.monotonic() + _SESSION_CHECK_S
                 report_unheld(self._store, self._unheld_s, _UNHELD)
-            if self._ruling.is_set() and time.monotonic() >= self._trim_at:
+            if self._active.is_set() and time.monotonic() >= self._trim_at:
                 self._trim_at = time.monotonic() + _TRIM_S
                 self._trimmer.trim()
         except OutOfMemoryError:

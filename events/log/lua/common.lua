@@ -1,4 +1,5 @@
--- Runs at the start of every script: it settles the generation, and defines appending and waking.
+-- Runs at the start of every script: it notices lost writes, and defines appending and waking.
+-- Names in capitals that no file defines come from scripts.py.
 
 local writer, known_generation, known_writes, nonce, server = unpack(ARGV, 1, 5)
 local taken = 5
@@ -13,18 +14,17 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local SETS, UNLISTED, TIMERS, WAKEUPS = 'arcfold:sets', 'arcfold:unlisted', 'arcfold:timers', 'arcfold:wakeups'
 local ORDERS, HOLDERS, SESSIONS_REVISION = 'arcfold:orders', 'arcfold:session-holders', 'arcfold:sessions-revision'
-local QUEUE_KEY = 'rq:queue:' .. QUEUE
-local WAKEUP_TTL_MS, WRITER_TTL_MS = 1500, 3600000
 
 local function log_of(key) return 'arcfold:log:' .. key end
 local function meta_of(key) return 'arcfold:meta:' .. key end
 local function outbox_of(key) return 'arcfold:outbox:' .. key end
 local function bases_of(key) return 'arcfold:bases:' .. key end  -- the places where a fold can start
-local function pulse_of(process) return 'arcfold:alive:' .. process end
+local function heartbeat_of(process) return 'arcfold:alive:' .. process end
 
 local function leading_number(text) return tonumber(string.match(text or '', '^%d+')) or 0 end
 
--- A generation starts with its time of birth. One that is newer than the writer's already answers its loss.
+-- A generation is a stretch of time in which Redis lost no write. Its name starts with the time when it began.
+-- A writer whose last write is missing begins a new one, unless another writer has done so since.
 local generation = call('GET', 'arcfold:generation')
 local writes = tonumber(call('GET', 'arcfold:writer:' .. writer)) or 0
 local lost_tail = writes < tonumber(known_writes) and leading_number(generation) <= leading_number(known_generation)
@@ -36,7 +36,7 @@ end
 writes = math.max(writes, tonumber(known_writes)) + 1
 call('SET', 'arcfold:writer:' .. writer, whole(writes), 'PX', WRITER_TTL_MS)
 
-local function alive(process) return process and call('GET', pulse_of(process)) == generation end
+local function alive(process) return process and call('GET', heartbeat_of(process)) == generation end
 
 local function sessions_changed()
   call('INCR', SESSIONS_REVISION)
@@ -64,29 +64,32 @@ local function add_base(key, id, size)
   call('HSET', meta_of(key), 'base', id, 'base_bytes', bytes, 'base_size', size)
 end
 
--- The job is written here, and not by RQ's client, so that an entry and its wake-up are one atomic write.
-local function enqueue(key, urgent)
+-- The caller puts these in RQ's queue. If it fails to, the sweep finds them overdue in WAKEUPS.
+local wakeups = {}
+
+local function watch_wakeup(key) call('ZADD', WAKEUPS, whole(now + WAKEUP_TTL_MS), key) end
+
+local function ask_for_job(key, urgent)
   local job = 'fold-' .. string.sub(redis.sha1hex(nonce .. key), 1, 20)
-  call('HSET', 'rq:job:' .. job, 'data', '["' .. FOLD_FUNCTION .. '",null,[' .. cjson.encode(key) .. '],{}]',
-    'origin', QUEUE, 'status', 'queued', 'description', key)
-  call(urgent and 'LPUSH' or 'RPUSH', QUEUE_KEY, job)
   call('HSET', meta_of(key), 'job', job, 'job_urgent', urgent and 1 or 0)
-  call('ZADD', WAKEUPS, whole(now + WAKEUP_TTL_MS), key)
+  watch_wakeup(key)
+  table.insert(wakeups, {key, job, urgent and 'front' or 'back'})
 end
 
 -- A lease holder needs no wake-up: it cannot release the lease while there are entries that it has not read.
 local function wake(key, urgent)
   local holder, job, job_urgent = unpack(call('HMGET', meta_of(key), 'holder', 'job', 'job_urgent'))
   if alive(holder) then return end
-  if not job then return enqueue(key, urgent) end
-  if urgent and job_urgent ~= '1' and call('LREM', QUEUE_KEY, -1, job) == 1 then
-    call('LPUSH', QUEUE_KEY, job)
+  if not job then return ask_for_job(key, urgent) end
+  if urgent and job_urgent ~= '1' then
     call('HSET', meta_of(key), 'job_urgent', 1)
+    table.insert(wakeups, {key, job, 'forward'})
   end
 end
 
-local function begin_epoch(key, why)
-  local meta, epoch = meta_of(key), string.sub(redis.sha1hex(nonce .. key .. why), 1, 12)
+-- `began` is an encoded EpochBegan, with EPOCH_PLACEHOLDER for its id.
+local function begin_epoch(key, began)
+  local meta, epoch = meta_of(key), string.sub(redis.sha1hex(nonce .. key .. began), 1, 12)
   if call('EXISTS', meta, log_of(key)) < 2 then call('DEL', meta, log_of(key), bases_of(key)) end
   call('DEL', outbox_of(key))
   call('HDEL', meta, 'holder', 'token', 'job', 'fingerprint', 'unheld_since')
@@ -95,7 +98,7 @@ local function begin_epoch(key, why)
   call('HDEL', ORDERS, key)
   call('HSET', UNLISTED, key, epoch)
   call('ZADD', SETS, 'inf', key)
-  local event = '{"type":"EpochBegan","epoch":"' .. epoch .. '","why":' .. cjson.encode(why) .. '}'
+  local event = string.gsub(began, EPOCH_PLACEHOLDER, epoch, 1)
   add_base(key, append(key, event), #event)
   sessions_changed()
   return epoch
@@ -111,24 +114,9 @@ local function open(key)
   local epoch = epoch_of(key)
   if epoch then return epoch, false end
   local existed = call('EXISTS', log_of(key)) == 1
-  return begin_epoch(key, existed and 'Redis may have lost writes' or 'there was no log'), true
+  return begin_epoch(key, existed and BEGAN_AFTER_LOSS or BEGAN_WITHOUT_LOG), true
 end
 
 local function position_of(id) return tonumber(string.match(id, '%d+$')) end
-
--- Entries from the position `reads_from` on, if it is given, stay.
-local function trim(key, keep_ms, keep_bytes, reads_from)
-  local bytes = tonumber(call('HGET', meta_of(key), 'bytes')) or 0
-  while true do
-    local oldest, following = unpack(call('LRANGE', bases_of(key), 0, 1))
-    if not following then return end
-    local too_large = bytes - string.match(oldest, '%d+$') > keep_bytes
-    if not too_large and leading_number(following) >= now - keep_ms then return end
-    local start = string.match(following, '^%S+')
-    if reads_from and position_of(start) > reads_from then return end
-    call('LPOP', bases_of(key))
-    call('XTRIM', log_of(key), 'MINID', start)
-  end
-end
 
 local script = {}

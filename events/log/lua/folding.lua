@@ -1,11 +1,6 @@
 -- A set's lease, and the reads and commits under it. The lease lasts as long as its worker's heartbeat.
 
-local PAGE = 1000
-local FAR_BEHIND = 5000  -- entries; beyond this, loading the checkpoint is cheaper than catching up
-local CHECKPOINT_BYTES, CHECKPOINT_SPACING = 262144, 4
-local CRASHES_FORGOTTEN_MS, LONGEST_PAUSE_MS = 600000, 60000
-
-local key, worker, token, keep_ms, keep_bytes = arg(), arg(), arg(), number(), number()
+local key, worker, token = arg(), arg(), arg()
 local meta = meta_of(key)
 
 local function holds_lease()
@@ -14,22 +9,18 @@ local function holds_lease()
   return call('HGET', meta, 'token') == token and alive(worker) and epoch
 end
 
-local function checkpoint_due()
-  local bytes, base, base_bytes, base_size = unpack(call('HMGET', meta, 'bytes', 'base', 'base_bytes', 'base_size'))
-  local spacing = math.max(CHECKPOINT_SPACING * base_size, math.min(CHECKPOINT_BYTES, keep_bytes / 8))
-  return bytes - base_bytes > spacing or now - leading_number(base) > keep_ms / 4
-end
-
 local function page(epoch, start, cold)
-  local ms, position = unpack(call('HMGET', meta, 'ms', 'position'))
+  local ms, position, bytes, base, base_bytes, base_size =
+    unpack(call('HMGET', meta, 'ms', 'position', 'bytes', 'base', 'base_bytes', 'base_size'))
   local entries = call('XRANGE', log_of(key), start, '+', 'COUNT', PAGE)
-  return {epoch, math.max(now, tonumber(ms)), tonumber(position), cold and 1 or 0, checkpoint_due() and 1 or 0, entries}
+  local since_base = {bytes - base_bytes, now - leading_number(base), tonumber(base_size)}
+  return {epoch, math.max(now, tonumber(ms)), tonumber(position), cold and 1 or 0, since_base, entries}
 end
 
-local function can_resume(start)
+local function can_resume(start, far_behind)
   local oldest = string.match(call('LINDEX', bases_of(key), 0), '^%S+')
   local position = position_of(start)
-  return position >= position_of(oldest) and position > position_of(call('HGET', meta, 'base')) - FAR_BEHIND
+  return position >= position_of(oldest) and position > position_of(call('HGET', meta, 'base')) - far_behind
 end
 
 local function release()
@@ -37,7 +28,7 @@ local function release()
   call('ZREM', WAKEUPS, key)
 end
 
-local function retire()
+local function retire(keep_ms)
   local expiry = whole(now + keep_ms)
   call('HSET', meta, 'retired', 1)
   for _, name in ipairs({meta, log_of(key), bases_of(key)}) do call('PEXPIREAT', name, expiry) end
@@ -45,14 +36,14 @@ local function retire()
   call('ZREM', TIMERS, key)
 end
 
-local function note_for_metrics(first_unread, order, summary)
+local function note_for_metrics(first_unread, order, polls, summary)
   local ms, position = unpack(call('HMGET', meta, 'ms', 'position'))
   call('HSET', meta, 'unfolded', first_unread or ms .. '-' .. whole(position + 1))
   if summary ~= '' then
     call('HSET', meta, 'summary', summary)
     call('HDEL', meta, 'isolated')
   end
-  if string.match(order, '^{"type":"HoldSession"') then
+  if polls then
     call('HSETNX', meta, 'polled_ms', whole(now))
   elseif order ~= '' then
     call('HDEL', meta, 'polled_ms')
@@ -60,14 +51,14 @@ local function note_for_metrics(first_unread, order, summary)
 end
 
 function script.take()
-  local fingerprint, cached_epoch, start = arg(), arg(), arg()
+  local fingerprint, cached_epoch, start, far_behind = arg(), arg(), arg(), number()
   local epoch = open(key)
   call('HDEL', meta, 'job')
   local holder, paused_until, machines = unpack(call('HMGET', meta, 'holder', 'paused_until', 'fingerprint'))
   if holder ~= worker and alive(holder) then return false end
-  if not rules(worker) then
-    enqueue(key, true)
-    return 'outranked'
+  if not is_active(worker) then
+    ask_for_job(key, true)
+    return 'superseded'
   end
   if now < (tonumber(paused_until) or 0) then
     release()
@@ -75,10 +66,10 @@ function script.take()
     return false
   end
   -- Checked before any read, since other machines' checkpoints and decisions may be unreadable to these.
-  if machines and machines ~= fingerprint then epoch = begin_epoch(key, 'the machines changed') end
+  if machines and machines ~= fingerprint then epoch = begin_epoch(key, BEGAN_WITH_NEW_MACHINES) end
   call('HSET', meta, 'holder', worker, 'token', token, 'fingerprint', fingerprint)
-  call('ZADD', WAKEUPS, whole(now + WAKEUP_TTL_MS), key)
-  local cold = not (epoch == cached_epoch and can_resume(start))
+  watch_wakeup(key)
+  local cold = not (epoch == cached_epoch and can_resume(start, far_behind))
   if cold then start = call('HGET', meta, 'base') end
   call('HSET', meta, 'reads_from', whole(position_of(start)))
   return page(epoch, start, cold)
@@ -93,7 +84,7 @@ end
 
 function script.commit()
   local start, decision, checkpoint, order, deadline = arg(), arg(), arg(), arg(), arg()
-  local retired, go_on, summary = arg() == '1', arg() == '1', arg()
+  local polls, retired, go_on, keep_ms, summary = arg() == '1', arg() == '1', arg() == '1', number(), arg()
   local epoch = holds_lease()
   if not epoch then return false end
   local unread = tonumber(call('HGET', meta, 'position')) >= position_of(start)
@@ -109,28 +100,24 @@ function script.commit()
     call('HSET', ORDERS, key, order)
     sessions_changed()
   end
-  note_for_metrics(unread and start, order, summary)
+  note_for_metrics(unread and start, order, polls, summary)
   if deadline == '' then call('ZREM', TIMERS, key) else call('ZADD', TIMERS, deadline, key) end
-  trim(key, keep_ms, keep_bytes)
   if unread and go_on then return page(epoch, start, false) end
   release()
   if unread then
-    enqueue(key, false)
+    ask_for_job(key, false)
   elseif retired and call('EXISTS', outbox_of(key)) == 0 then
-    retire()
+    retire(keep_ms)
   end
   return 'released'
 end
 
 function script.isolate()
   if not holds_lease() then return false end
-  local crashes, paused_until = unpack(call('HMGET', meta, 'crashes', 'paused_until'))
-  crashes = now - (tonumber(paused_until) or 0) < CRASHES_FORGOTTEN_MS and tonumber(crashes) or 0
-  local pause_ms = math.min(LONGEST_PAUSE_MS, 1000 * 2 ^ crashes)
-  begin_epoch(key, arg())
+  local began, crashes, pause_ms = arg(), arg(), number()
+  begin_epoch(key, began)
   release()
-  trim(key, keep_ms, keep_bytes)
-  call('HSET', meta, 'crashes', crashes + 1, 'paused_until', whole(now + pause_ms), 'isolated', 1)
+  call('HSET', meta, 'crashes', crashes, 'paused_until', whole(now + pause_ms), 'isolated', 1)
   call('ZADD', TIMERS, whole(now + pause_ms), key)
-  return pause_ms
+  return true
 end

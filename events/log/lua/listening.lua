@@ -19,7 +19,7 @@ end
 
 -- Returns a text that changes whenever a survey would.
 function script.beat()
-  call('SET', pulse_of(me), generation, 'PX', arg())
+  call('SET', heartbeat_of(me), generation, 'PX', arg())
   call('SADD', LISTENERS, me)
   return generation .. ' ' .. (call('GET', SESSIONS_REVISION) or '') .. ' ' .. table.concat(live_listeners(), ' ')
 end
@@ -58,7 +58,7 @@ end
 function script.report()
   local key, known_epoch, lease_ms, urgent, event = arg(), arg(), arg(), arg() == '1', arg()
   if held_by_another(key) then return false end
-  if not alive(me) then call('SET', pulse_of(me), generation, 'PX', lease_ms) end
+  if not alive(me) then call('SET', heartbeat_of(me), generation, 'PX', lease_ms) end
   call('HSET', HOLDERS, key, me)
   local epoch = open(key)
   if epoch == known_epoch then append(key, event) end
@@ -82,7 +82,7 @@ function script.release()
 end
 
 function script.leave()
-  call('DEL', pulse_of(me))
+  call('DEL', heartbeat_of(me))
   call('SREM', LISTENERS, me)
   sessions_changed()
 end

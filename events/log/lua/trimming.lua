@@ -1,4 +1,4 @@
--- Measures logs, and cuts them to the sizes that a worker has chosen.
+-- Measures logs, and cuts them at the places that a worker has chosen.
 
 local function offset_of(base) return tonumber(string.match(base, '%d+$')) end
 
@@ -20,11 +20,22 @@ function script.measure()
   return rows
 end
 
+function script.bases()
+  local key = arg()
+  return {now, tonumber(call('HGET', meta_of(key), 'bytes')) or 0, call('LRANGE', bases_of(key), 0, -1)}
+end
+
+-- Drops what precedes the given base, or an earlier one if a running fold has yet to read from there.
 function script.cut()
-  local key, keep_ms, keep_bytes = arg(), number(), number()
+  local key, base = arg(), arg()
   local holder, reads_from = unpack(call('HMGET', meta_of(key), 'holder', 'reads_from'))
   local before = kept_bytes(key)
-  trim(key, keep_ms, keep_bytes, alive(holder) and tonumber(reads_from))
+  for _ = 1, call('LPOS', bases_of(key), base) or 0 do
+    local start = string.match(call('LINDEX', bases_of(key), 1), '^%S+')
+    if alive(holder) and position_of(start) > (tonumber(reads_from) or math.huge) then break end
+    call('LPOP', bases_of(key))
+    call('XTRIM', log_of(key), 'MINID', start)
+  end
   return before - kept_bytes(key)
 end
 

@@ -43,7 +43,7 @@ function script.deliver()
     local epoch, began = open(key)
     for _ = 1, count do append(key, arg()) end
     if is_whole and (began or epoch == listed_for) then
-      append(key, '{"type":"PictureComplete"}')
+      append(key, PICTURE_COMPLETE)
       call('HDEL', UNLISTED, key)
     end
     wake(key, false)
