@@ -12,17 +12,17 @@ ACTIVE = "this watcher is now the active one"
 def test_several_of_each_role_share_the_sets_and_stand_in_for_each_other(stage):
     counts = {"watch": 2, "listen": 2, "work": 3}
     # With the default lease, so that a busy machine alone deposes nobody.
-    crew = {role: [stage.start(role, *QUICK[1:]) for _ in range(count)] for role, count in counts.items()}
-    for process in crew["listen"] + crew["work"]:
+    roles = {role: [stage.start(role, *QUICK[1:]) for _ in range(count)] for role, count in counts.items()}
+    for process in roles["listen"] + roles["work"]:
         says(process, "has started")
     bursts = [Burst(stage, name) for name in ("first", "second")]
     for burst in bursts:
         burst.get_going()
     sessions = {each.id for each in stage.github.sessions()}
 
-    next(each for each in crew["watch"] if ACTIVE in each.log).kill()
-    next(each for each in crew["listen"] if "the session is open" in each.log).kill()
-    next(each for each in crew["work"] if " -> " in each.log).kill()
+    next(each for each in roles["watch"] if ACTIVE in each.log).kill()
+    next(each for each in roles["listen"] if "the session is open" in each.log).kill()
+    next(each for each in roles["work"] if " -> " in each.log).kill()
 
     for burst in bursts:
         burst.goes_on()
@@ -30,7 +30,7 @@ def test_several_of_each_role_share_the_sets_and_stand_in_for_each_other(stage):
         burst.ends_well()
         assert len(epochs(stage.box.redis_url, burst.release.key)) == 1
     assert {each.id for each in stage.github.sessions()} == sessions and len(sessions) == len(bursts)
-    assert all(ACTIVE in each.log for each in crew["watch"])
+    assert all(ACTIVE in each.log for each in roles["watch"])
 
 
 def test_a_set_whose_calls_hang_delays_no_other(stage):

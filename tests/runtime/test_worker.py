@@ -133,7 +133,8 @@ def test_several_workers_run_each_call_once_and_leave_no_jobs_behind(rig, store)
     eventually(lambda: len(rig.ran) >= len(calls) and calls[-1] in answered(store))
     assert sorted(rig.ran) == sorted(calls)
     eventually(lambda: not store.redis.keys("rq:job:*") and not store.redis.exists("arcfold:wakeups"))
-    assert not store.redis.keys("rq:queue:*") and not store.redis.keys("rq:execution*")
+    assert not store.redis.exists(store.queue.key, store.queue.intermediate_queue_key)
+    assert not store.redis.keys("rq:execution*") and not failures(store)
 
 
 def test_a_deadline_is_kept_by_a_worker_that_starts_from_the_checkpoint(rig, store):
