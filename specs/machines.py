@@ -13,6 +13,7 @@ from specs.capacity.scaling import SCALING_MACHINE
 from specs.capacity.slow_start import SCHEDULING_MACHINE
 from specs.capacity.spares import SPARES_MACHINE
 from specs.listener.lifecycle import LISTENER_MACHINE
+from specs.listener.poller import POLLER_MACHINE
 from specs.listener.session import SESSION_MACHINE
 from specs.runner.lifecycle import RUNNER_MACHINE
 from specs.runner.pod_labels import MARKS_AUDIT_MACHINE, MARKS_MACHINE
@@ -67,7 +68,8 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, SET_STATUS_MACHINE),
 )
 
-MACHINES = tuple(machine for _, machine in RUN_ORDER)
+# The poller is drawn and checked like the rest, but listener processes run it, not the fold.
+MACHINES: tuple[Machine[Any], ...] = (*(machine for _, machine in RUN_ORDER), POLLER_MACHINE)
 MACHINES_OF = {kind: tuple(machine.name for its, machine in RUN_ORDER if its == kind) for kind in Kind}
 
 _SHOWN = [

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 LISTENER = "AutoscalingListener"
 SESSION = "AutoscalingListener.session"
+POLLER = "Poller"
 
 
 class SessionPhase(StrEnum):
@@ -15,3 +16,22 @@ class SessionPhase(StrEnum):
     CONFLICTED = "Conflicted"
     CLOSING = "Closing"
     CLOSED = "Closed"
+
+
+class PollerPhase(StrEnum):
+    """No log holds these: the poller runs in a listener process, outside the fold."""
+
+    CLOSED = "Closed"
+    RESUMING = "Resuming"
+    DISCARDING = "Discarding"
+    NOT_RESUMED = "NotResumed"
+    CREATING = "Creating"
+    OPEN = "Open"
+    SETTLING = "Settling"
+    ACQUIRING = "Acquiring"
+    ACKNOWLEDGING = "Acknowledging"
+    POLLING = "Polling"
+    FAILED = "Failed"
+    CLOSING = "Closing"
+    DROPPING = "Dropping"
+    DONE = "Done"

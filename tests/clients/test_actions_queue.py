@@ -4,8 +4,9 @@ import httpx
 import pytest
 
 from events.failures import Cause
+from events.jobs import Statistics
 from tests.clients.fakes import failure, ok, service_error, session_body
-from workers.github import EmptyPoll, JobEntry, Message, MessageQueue, PollInterrupted, Statistics
+from workers.github import EmptyPoll, JobEntry, Message, MessageQueue, PollInterrupted
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from events.failures import Cause
 from events.log import connect
 from events.log.listening import SessionLeases
 from sandbox.github.simulator import GitHub
+from specs.listener.poller_state import Timing
 from tests.runtime.support import KEY, commit, eventually, logged, member, running
 from workers.github import Connections
 from workers.github.shared_holds import SharedHolds
 from workers.listener.main import Listener
-from workers.listener.polling import Timing
 from workers.listener.session import Shared
 from workers.process.outage import RedisOutage
 

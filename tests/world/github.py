@@ -1,4 +1,4 @@
-"""The sandbox's service core, behind the interface of `workers.actions.Connections`."""
+"""The sandbox's service core, behind the interface of `workers.github.Connections`."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from sandbox.github import wire
 from sandbox.github.model import ServiceError
 from tests.world.faults import GITHUB
 from workers import github
-from workers.github.decoding import Fields, read_message
+from workers.github.decoding import Fields, read_message, read_session
 from workers.github.reply import Reply
 from workers.github.sources import Sources
 
@@ -111,7 +111,7 @@ class Client:
     def remove_runner(self, id):
         self._ask("remove_runner", self.scope.remove_runner, id)
 
-    # Sessions are the core's own objects, since the listener is a model too.
+    # Sessions are the core's own objects.
 
     def create_session(self, scale_set_id, owner):
         return self._ask("create_session", self.scope.create_session, scale_set_id, owner)
@@ -121,6 +121,9 @@ class Client:
 
     def delete_session(self, scale_set_id, session_id):
         self._ask_unless_gone("delete_session", self.scope.delete_session, scale_set_id, session_id)
+
+    def statistics(self, session):
+        return read_session(Fields({"statistics": wire.statistics(session.scale_set.statistics)})).statistics
 
     def poll(self, session, cursor, capacity):
         def poll(*arguments):

@@ -1,31 +1,30 @@
-"""A model of the listener process: it converges on each stream's session order, as `workers.session` does."""
+"""The listener process: it drives the production `Poller` of each set, on the world's clock."""
 
-from events import facts
-from events.commands import DropSession
-from events.failures import CallFailed, Cause
-from events.jobs import Statistics
+from events.facts import SessionOpened
+from events.failures import CallFailed
+from specs.listener import poller_state as calls
+from specs.listener.poller import Append, Done, Poller, Wait
 from tests.world.github import Connections
 from workers.listener import messages
-from workers.listener.polling import Timing, backoff
 
 OWNER = "arcfold-listener"
-CONFLICT_RETRY_S = 7.0
-TIMING = Timing()
+JITTER = 0.4
+HELD = object()  # GitHub has not answered the poll yet
 
 
 class Listener:
     def __init__(self, world):
         self._world = world
-        self._keepers = {}
+        self._drivers = {}
         self._connections = Connections(world)
         self._running = True
         world.github.world.wake_polls = self._wake_polls
 
     def nudge(self, key):
         if self._running:
-            if key not in self._keepers:
-                self._keepers[key] = Keeper(self._world, self._connections, key)
-            self._keepers[key].wake()
+            if key not in self._drivers:
+                self._drivers[key] = Driver(self._world, self._connections, key)
+            self._drivers[key].wake()
 
     def nudge_all(self):
         for key in self._world.streams:
@@ -33,9 +32,9 @@ class Listener:
 
     def stop(self):
         """Like `kill -9`: the sessions stay open at GitHub."""
-        for keeper in self._keepers.values():
-            keeper.die()
-        self._keepers, self._connections, self._running = {}, Connections(self._world), False
+        for driver in self._drivers.values():
+            driver.die()
+        self._drivers, self._connections, self._running = {}, Connections(self._world), False
 
     def start(self):
         self._running = True
@@ -45,170 +44,106 @@ class Listener:
         self._connections.grants.clear()
 
     def _wake_polls(self, scale_set):
-        for keeper in self._keepers.values():
-            if keeper.session and keeper.session.scale_set is scale_set:
-                keeper.wake()
+        for driver in self._drivers.values():
+            if driver.session and driver.session.scale_set is scale_set:
+                driver.wake()
 
 
-class Keeper:
+class Driver:
     def __init__(self, world, connections, key):
         self.session = None
         self._world, self._connections, self._key = world, connections, key
-        self._order = self._opened_for = self._target = None
-        self._opened = self._failure = self._recorded = None
-        self._epoch = self._ended_id = ""
-        self._failures = self._cursor = self._unacknowledged = 0
-        self._retry_at = 0.0
+        self._poller = Poller(calls.Timing())
+        self._client = self._held_since = self._alarm_at = None
         self._awake = self._dead = False
 
     def wake(self):
         if not self._awake:
             self._awake = True
-            self._world.soon("poll", self._step)
+            self._world.soon("poll", self._run)
 
     def die(self):
         self._dead = True
-        self._let_go()
+        self._disconnect()
 
-    def _step(self):
+    def _run(self):
         self._awake = False
         if not self._dead:
             with self._world.on_behalf_of(self._key):
-                self._converge()
+                self._drive(self._world.streams[self._key])
 
-    def _converge(self):
-        stream = self._world.streams[self._key]
-        if not stream.order and not self.session:
-            self._target = None
-            return
-        # An order that is merely missing closes nothing.
-        order = self._order = stream.order or self._order
-        if isinstance(order, DropSession):
-            self._drop(order)
-            stream.order = self._target = None
-            return
-        self._report(None)
-        if self._target != (order.access, order.scale_set_id):
-            self._close("the scale set or its credentials changed")
-            self._target = order.access, order.scale_set_id
-            self._failure, self._failures, self._retry_at = None, 0, 0.0
-        if self._world.now < self._retry_at:
-            return
-        try:
-            self._poll(order) if self.session else self._open(order)
-        except CallFailed as failed:
-            pause_s = self._pause_after(order, failed.failure)
-            self._retry_at = self._world.now + pause_s
-            self._world.after(pause_s, self.wake)
+    def _drive(self, stream):
+        poller = self._poller
+        is_urgent = poller.follow(stream.order, stream.order is not None, stream.epoch, 0)
+        if is_urgent and self._held_since is not None:
+            self._held_since = None
+            poller.answer(calls.Interrupted())
+        while True:
+            match step := poller.step(self._world.now, JITTER):
+                case Done(is_fulfilled):
+                    if is_fulfilled:
+                        stream.order = None
+                    self._poller = Poller(calls.Timing())
+                    return None
+                case Wait(until):
+                    return self._wake_at(until)
+                case Append(epoch, event):
+                    if epoch == stream.epoch:
+                        stream.append(event)
+                    poller.appended(stream.epoch)
+                case _:
+                    try:
+                        answer = self._call(step)
+                    except CallFailed as failed:
+                        answer = failed.failure
+                    if answer is HELD:
+                        return None
+                    self._held_since = None
+                    poller.answer(answer)
+                    if isinstance(step, calls.Open | calls.Acknowledge):
+                        return self.wake()  # round trips take time
 
-    def _open(self, order):
-        client, session = self._connections.client(order.access), None
-        if order.session_id not in ("", self._ended_id):
-            try:
-                session = client.refresh_session(order.scale_set_id, order.session_id)
-            except CallFailed as failed:
-                if failed.cause not in (Cause.SESSION_GONE, Cause.INVALID):
-                    raise
-                self._ended_id = order.session_id
-        self.session = session or client.create_session(order.scale_set_id, OWNER)
-        self.session.open_polls += 1
-        self._opened_for, self._cursor, self._unacknowledged, self._recorded = order, 0, 0, None
-        counts = self.session.scale_set.statistics
-        statistics = Statistics(
-            available=counts.available_jobs,
-            assigned=counts.assigned_jobs,
-            running=counts.running_jobs,
-            registered=counts.registered_runners,
-            busy=counts.running_jobs,
-            idle=counts.idle_runners,
-        )
-        opened = facts.SessionOpened(order.scale_set_id, self.session.id, statistics)
-        self._report(opened)
-        self._opened, self._failure = opened, None
-        self.wake()
+    def _call(self, call):
+        match call:
+            case calls.Open(order):
+                client = self._client = self._connections.client(order.access)
+                if order.session_id:
+                    self.session = client.refresh_session(order.scale_set_id, order.session_id)
+                else:
+                    self.session = client.create_session(order.scale_set_id, OWNER)
+                self.session.open_polls += 1  # also between polls, so that checks see who holds it
+                return SessionOpened(order.scale_set_id, self.session.id, client.statistics(self.session))
+            case calls.Close(order) if order.session_id:
+                self._connections.client(order.access).delete_session(order.scale_set_id, order.session_id)
+            case calls.Poll():
+                return self._poll(call)
+            case calls.Acquire(request_ids):
+                self._client.acquire(self.session, list(request_ids))
+            case calls.Acknowledge(message_id):
+                self._client.acknowledge(self.session, message_id)
+            case calls.Disconnect():
+                self._disconnect()
+        return None
 
-    def _poll(self, order):
-        client, session = self._connections.client(order.access), self.session
-        self._acknowledge(client)
-        if message := client.poll(session, self._cursor, order.capacity):
-            if message.id != self._recorded:
-                received = messages.received(order.scale_set_id, message)
-                self._report(received)
-                self._recorded = message.id
-                self._opened = facts.SessionOpened(order.scale_set_id, session.id, received.statistics)
-            offered = [job.request_id for job in message.jobs if job.type == "JobAvailable"]
-            if offered:
-                client.acquire(session, offered)
-            self._cursor = self._unacknowledged = message.id
-            self._acknowledge(client)
-            self.wake()
-        if self._failure:
-            self._report(facts.SessionRecovered(order.scale_set_id))
-        self._failure, self._failures = None, 0
+    def _poll(self, poll):
+        """A poll that is held asks again at each wake-up, so that new messages and new faults reach it."""
+        if message := self._client.poll(self.session, poll.cursor, poll.capacity):
+            return messages.received(self.session.scale_set.id, message)
+        if self._held_since is None:
+            self._held_since = self._world.now
+        ends_at = self._held_since + (poll.interrupt_after_s or self._world.settings.poll_hold_s)
+        if self._world.now >= ends_at:
+            return calls.Interrupted() if poll.interrupt_after_s else None
+        self._wake_at(ends_at)
+        return HELD
 
-    def _acknowledge(self, client):
-        if self._unacknowledged:
-            client.acknowledge(self.session, self._unacknowledged)
-            self._unacknowledged = 0
-
-    def _pause_after(self, order, failure):
-        earlier = self._failures
-        self._failures += 1
-        if failure.cause is Cause.SESSION_GONE and self.session:
-            self._let_go()
-            self._closed(order.scale_set_id, "the service forgot the session")
-            return backoff(TIMING.retry, earlier - 1) if earlier else 0.0
-        if failure.cause is Cause.SCALE_SET_GONE:
-            self._let_go()
-        if failure != self._failure or failure.cause is Cause.SCALE_SET_GONE:
-            self._report(facts.SessionFailed(order.scale_set_id, failure))
-            self._failure = failure
-        if failure.cause is Cause.SESSION_CONFLICT:
-            return CONFLICT_RETRY_S
-        if failure.cause is Cause.RATE_LIMITED:
-            return max(failure.retry_after_s, TIMING.retry[0])
-        return backoff(TIMING.retry, earlier)
-
-    def _drop(self, order):
-        why = "it is no longer wanted"
-        if self.session:
-            self._close(why)
-        elif order.held:
-            self._delete(order.held, order.held.session_id)
-            self._closed(order.held.scale_set_id, why)
-
-    def _close(self, why):
-        if session := self.session:
-            self._let_go()
-            if not self._delete(self._opened_for, session.id):
-                self._ended_id = ""
-            self._closed(self._opened_for.scale_set_id, why)
-
-    def _delete(self, order, session_id):
-        try:
-            if session_id:
-                self._connections.client(order.access).delete_session(order.scale_set_id, session_id)
-        except CallFailed:
-            return False
-        return True
-
-    def _closed(self, scale_set_id, why):
-        self._failure = None
-        self._report(facts.SessionClosed(scale_set_id, why))
-
-    def _let_go(self):
+    def _disconnect(self):
         if session := self.session:
             session.open_polls -= 1
             session.last_seen = max(session.last_seen, self._world.now)
-            self._ended_id = session.id
-        self.session = self._opened = None
+        self.session = None
 
-    def _report(self, event):
-        """A new epoch hears of the open session before anything else."""
-        stream = self._world.streams[self._key]
-        if stream.epoch != self._epoch:
-            self._epoch, self._failure = stream.epoch, None
-            if self._opened:
-                stream.append(self._opened)
-        if event:
-            stream.append(event)
+    def _wake_at(self, time):
+        if time not in (None, self._alarm_at):
+            self._alarm_at = time
+            self._world.after(time - self._world.now, lambda: self._alarm_at == time and self.wake())

@@ -4,7 +4,7 @@ from workers.github.client import ActionsClient
 from workers.github.connections import Connections
 from workers.github.holds import Holds, MemoryHolds
 from workers.github.line import PollInterrupted
-from workers.github.model import Group, JitConfig, JobEntry, Message, Runner, ScaleSet, Session, Statistics
+from workers.github.model import Group, JitConfig, JobEntry, Message, Runner, ScaleSet, Session
 from workers.github.queue import EmptyPoll, MessageQueue
 
 __all__ = [
@@ -22,5 +22,4 @@ __all__ = [
     "Runner",
     "ScaleSet",
     "Session",
-    "Statistics",
 ]

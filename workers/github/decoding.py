@@ -5,8 +5,9 @@ import re
 from datetime import UTC, datetime
 from typing import get_args
 
+from events.jobs import Statistics
 from events.scrub import printable
-from workers.github.model import JobEntry, JobEntryType, Message, Runner, ScaleSet, Session, Statistics
+from workers.github.model import JobEntry, JobEntryType, Message, Runner, ScaleSet, Session
 
 _TEXT_LIMIT = 512
 _HEADER_SAFE = re.compile(r"[!-~]+")

@@ -4,6 +4,8 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import msgspec
 
+from events.jobs import Statistics
+
 JobEntryType: TypeAlias = Literal["JobAvailable", "JobAssigned", "JobStarted", "JobCompleted"]
 
 
@@ -48,18 +50,6 @@ class JitConfig(Confidential, frozen=True):
 
     runner: Runner
     encoded: str
-
-
-class Statistics(msgspec.Struct, frozen=True):
-    """Four counts of jobs, then three of runners. `assigned` includes the running jobs."""
-
-    available: int = 0
-    acquired: int = 0
-    assigned: int = 0
-    running: int = 0
-    registered: int = 0
-    busy: int = 0
-    idle: int = 0
 
 
 class Session(Confidential, frozen=True):

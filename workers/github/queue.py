@@ -24,7 +24,7 @@ class MessageQueue:
     def __init__(self, client: ActionsClient, scale_set_id: int, session: Session) -> None:
         self.session = session
         self._service = client.service
-        self._scale_set_id = scale_set_id
+        self.scale_set_id = scale_set_id
         self._line = client.service.new_line()
 
     def poll(self, last_message_id: int, capacity: int, timeout_s: float = 100) -> Message | None:
@@ -36,7 +36,7 @@ class MessageQueue:
         }
 
         def attempt() -> Reply:
-            call = Call(f"poll for the jobs of scale set {self._scale_set_id}", self._line, timeout_s)
+            call = Call(f"poll for the jobs of scale set {self.scale_set_id}", self._line, timeout_s)
             url = extend(self.session.queue_url, query=query)
             return self._service.as_listener(call, "GET", url, self.session.token, headers=headers)
 
@@ -72,7 +72,7 @@ class MessageQueue:
         def attempt() -> Reply:
             call, login = self._begin("acquire jobs"), self._service.login()
             grant = login.last_grant or login.grant(call)  # only its address is needed, not its token
-            url = service_url(grant.service_url, f"{SCALE_SETS}/{self._scale_set_id}/acquirejobs")
+            url = service_url(grant.service_url, f"{SCALE_SETS}/{self.scale_set_id}/acquirejobs")
             return self._service.as_listener(call, "POST", url, self.session.token, wanted)
 
         reply = self._with_fresh_token(attempt)
@@ -100,7 +100,7 @@ class MessageQueue:
         reply = attempt()
         if reply.status not in refresh_on:
             return reply
-        call = self._begin(f"refresh the session of scale set {self._scale_set_id}")
+        call = self._begin(f"refresh the session of scale set {self.scale_set_id}")
         call.secrets.add(self.session.token)
-        self.session = sessions.refresh(self._service, call, self._scale_set_id, self.session.id)
+        self.session = sessions.refresh(self._service, call, self.scale_set_id, self.session.id)
         return attempt()

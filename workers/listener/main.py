@@ -11,11 +11,11 @@ from redis import RedisError
 from events.log import connect
 from events.log.listening import SessionLeases, Survey
 from events.log.scripts import SESSIONS_CHANNEL
+from specs.listener.poller_state import Timing
 from workers.github import Connections
 from workers.github.shared_holds import SharedHolds
 from workers.kube import Cluster
-from workers.listener.polling import Timing
-from workers.listener.session import SessionKeeper, Shared
+from workers.listener.session import SessionDriver, Shared
 from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import RedisOutage
@@ -46,7 +46,7 @@ class Listener:
     def __init__(self, shared: Shared, lease_s: float) -> None:
         self._shared = shared
         self._beat_s = min(_BEAT_S, lease_s / 4)
-        self._sessions: dict[str, tuple[SessionKeeper, threading.Thread]] = {}
+        self._sessions: dict[str, tuple[SessionDriver, threading.Thread]] = {}
         self._shed: set[str] = set()
         self._news = threading.Event()
 
@@ -101,24 +101,24 @@ class Listener:
         return bool(ended)
 
     def _converge(self, survey: Survey) -> None:
-        for key, (keeper, _) in self._sessions.items():
+        for key, (driver, _) in self._sessions.items():
             if key not in survey.assignments:
-                keeper.abandon()
+                driver.abandon()
         for key, assignment in survey.assignments.items():
             if key in self._sessions:
                 self._sessions[key][0].assign(assignment)
             elif not self._shared.stop.is_set():
-                keeper = SessionKeeper(key, self._shared)
-                keeper.assign(assignment)
+                driver = SessionDriver(key, self._shared)
+                driver.assign(assignment)
                 thread = threading.Thread(
-                    target=self._keep, args=(keeper,), name=f"session-{key}", daemon=True
+                    target=self._drive, args=(driver,), name=f"session-{key}", daemon=True
                 )
                 thread.start()
-                self._sessions[key] = keeper, thread
+                self._sessions[key] = driver, thread
         self._shed_surplus(survey)
 
-    def _keep(self, keeper: SessionKeeper) -> None:
-        keeper.run()
+    def _drive(self, driver: SessionDriver) -> None:
+        driver.run()
         self._news.set()
 
     def _shed_surplus(self, survey: Survey) -> None:
@@ -135,8 +135,8 @@ class Listener:
     def _leave(self) -> None:
         deadline = time.monotonic() + _CLOSE_SESSIONS_S
         sessions = list(self._sessions.values())
-        for keeper, _ in sessions:
-            keeper.nudge()
+        for driver, _ in sessions:
+            driver.nudge()
         for _, thread in sessions:
             thread.join(max(0.0, deadline - time.monotonic()))
         with suppress(RedisError):

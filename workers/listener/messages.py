@@ -1,19 +1,13 @@
 """Turns what the Actions service says into what the log holds."""
 
-import msgspec
-
 from events.facts import MessageReceived
-from events.jobs import Job, JobUpdate, Stage, Statistics
+from events.jobs import Job, JobUpdate, Stage
 from workers import github
-
-
-def statistics(counts: github.Statistics | None) -> Statistics | None:
-    return None if counts is None else Statistics(**msgspec.structs.asdict(counts))
 
 
 def received(scale_set_id: int, message: github.Message) -> MessageReceived:
     updates = tuple(_update(entry) for entry in message.jobs)
-    return MessageReceived(scale_set_id, message.id, statistics(message.statistics), updates)
+    return MessageReceived(scale_set_id, message.id, message.statistics, updates)
 
 
 def _update(entry: github.JobEntry) -> JobUpdate:

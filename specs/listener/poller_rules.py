@@ -1,0 +1,369 @@
+"""The poller's guards and actions. An action's effects are carried out in order, each after the last."""
+
+import re
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from events.commands import DropSession, HoldSession
+from events.facts import MessageReceived, SessionClosed, SessionFailed, SessionOpened, SessionRecovered
+from events.failures import Cause, Failure
+from events.jobs import Stage
+from specs.fold.views import present
+from specs.listener.phases import PollerPhase
+from specs.listener.poller_state import (
+    Acknowledge,
+    Acquire,
+    Close,
+    CountPoll,
+    Disconnect,
+    Effect,
+    EmptyBody,
+    Interrupted,
+    Open,
+    Pause,
+    Poll,
+    PollerState,
+    Remember,
+)
+
+Effects: TypeAlias = Iterator[Effect]
+
+_REQUEST_ID = re.compile(r"\(request [^)]*\)")
+
+
+# Orders
+
+
+def is_abandoned(v: PollerState) -> bool:
+    return v.is_abandoned
+
+
+def is_stopping(v: PollerState) -> bool:
+    return v.is_stopping
+
+
+def is_ordered(v: PollerState) -> bool:
+    return v.is_ordered
+
+
+def drop_is_ordered(v: PollerState) -> bool:
+    return isinstance(v.order, DropSession)
+
+
+def drop_names_a_session(v: PollerState) -> bool:
+    return isinstance(v.order, DropSession) and v.order.held is not None
+
+
+def order_names_a_session(v: PollerState) -> bool:
+    return isinstance(v.order, HoldSession) and v.order.session_id not in ("", v.ended_id)
+
+
+def scale_set_or_access_changed(v: PollerState) -> bool:
+    new, old = v.order, v.followed
+    return isinstance(new, HoldSession) and (
+        old is None or (old.access, old.scale_set_id) != (new.access, new.scale_set_id)
+    )
+
+
+def log_version_changed(v: PollerState) -> bool:
+    return v.log_version != v.seen_log_version
+
+
+def retry_time(v: PollerState) -> float | None:
+    return v.retry_at if v.order else None
+
+
+def order_changed(v: PollerState) -> bool:
+    return v.order is not None and v.order != v.followed
+
+
+def follow_order(v: PollerState) -> Effects:
+    yield Remember(followed=v.order)
+
+
+def begin_attempt(v: PollerState) -> Effects:
+    yield Remember(conflict=None, has_polled=False)
+
+
+def start_over(v: PollerState) -> Effects:
+    yield Remember(followed=v.order, failures=0, retry_at=0.0, reported=None)
+
+
+def report_again(v: PollerState) -> Effects:
+    yield Remember(seen_log_version=v.log_version)
+    if v.log_version != (v.epoch, v.reported_unheld):  # or else an append has found the new epoch first
+        epoch, unheld = v.log_version
+        yield Remember(epoch=epoch, reported_unheld=unheld, is_announced=False, reported=None)
+
+
+# Answers
+
+
+def is_busy(v: PollerState) -> bool:
+    return bool(v.pending)
+
+
+def call_failed(v: PollerState) -> bool:
+    return isinstance(v.answer, Failure)
+
+
+def request_is_invalid(v: PollerState) -> bool:
+    return _cause(v) is Cause.INVALID
+
+
+def session_is_gone(v: PollerState) -> bool:
+    return _cause(v) is Cause.SESSION_GONE
+
+
+def scale_set_is_gone(v: PollerState) -> bool:
+    return _cause(v) is Cause.SCALE_SET_GONE
+
+
+def _cause(v: PollerState) -> Cause | None:
+    return v.answer.cause if isinstance(v.answer, Failure) else None
+
+
+# Opening and closing
+
+
+def is_open(v: PollerState) -> bool:
+    return v.session is not None
+
+
+def has_statistics(v: PollerState) -> bool:
+    return isinstance(v.answer, SessionOpened) and v.answer.statistics is not None
+
+
+def conflict_may_be_our_own(v: PollerState) -> bool:
+    return _cause(v) is Cause.SESSION_CONFLICT and v.forgotten_id != ""
+
+
+def met_conflict(v: PollerState) -> bool:
+    return v.conflict is not None
+
+
+def create_session(v: PollerState) -> Effects:
+    yield Open(replace(present(v.followed), session_id=""))
+
+
+def resume_session(v: PollerState) -> Effects:
+    session_id = v.forgotten_id if v.phase == PollerPhase.CREATING else present(v.followed).session_id
+    yield Remember(resumed_id=session_id)
+    yield Open(replace(present(v.followed), session_id=session_id))
+
+
+def discard_session(v: PollerState) -> Effects:
+    assert isinstance(v.answer, SessionOpened)
+    yield Disconnect()
+    yield Close(replace(present(v.followed), session_id=v.answer.session_id))
+
+
+def try_forgotten_session(v: PollerState) -> Effects:
+    yield Remember(conflict=v.answer, ended_id="")
+
+
+def give_up_resuming(v: PollerState) -> Effects:
+    yield Remember(ended_id=v.resumed_id)
+
+
+def accept_conflict(v: PollerState) -> Effects:
+    yield Remember(answer=v.conflict, forgotten_id="")
+
+
+def report_opened(v: PollerState) -> Effects:
+    # With no failure reported, the count stays: a session that is lost again and again must back off.
+    yield Remember(forgotten_id="", failures=0 if v.reported else v.failures)
+    yield Remember(cursor=0, offers=(), is_acknowledged=True, last_poll_timed_out=False, empty_polls=0)
+    yield Remember(session=v.answer, is_announced=False, reported=None)
+
+
+def disconnect(v: PollerState) -> Effects:
+    if v.session:
+        yield Remember(session=None, ended_id=v.session.session_id)
+        yield Disconnect()
+
+
+def close_session(v: PollerState) -> Effects:
+    reason = "the listener process stopped" if v.is_stopping else "the scale set or its credentials changed"
+    yield from _close(v, replace(present(v.followed), session_id=present(v.session).session_id), reason)
+
+
+def drop_session(v: PollerState) -> Effects:
+    assert isinstance(v.order, DropSession)
+    held = replace(present(v.followed), session_id=v.session.session_id) if v.session else v.order.held
+    yield from _close(v, present(held), "it is no longer wanted")
+
+
+def _close(v: PollerState, held: HoldSession, reason: str) -> Effects:
+    yield Remember(followed=held, close_reason=reason)
+    yield from disconnect(v)
+    yield Close(held)
+
+
+def accept_drop(v: PollerState) -> Effects:
+    yield Remember(dropped=v.order)
+
+
+def allow_resuming(v: PollerState) -> Effects:
+    """The session is still open at GitHub, and other credentials may be able to resume it."""
+    yield Remember(ended_id="")
+
+
+def report_closed(v: PollerState) -> Effects:
+    yield Remember(reported=None)
+    yield SessionClosed(present(v.followed).scale_set_id, v.close_reason)
+
+
+def report_forgotten(v: PollerState) -> Effects:
+    yield Remember(forgotten_id=present(v.session).session_id, reported=None)
+    yield SessionClosed(present(v.followed).scale_set_id, "the service forgot the session")
+
+
+# Polling
+
+
+def can_acquire(v: PollerState) -> bool:
+    """A job is offered only once, so an offer that meets no capacity is kept until there is some."""
+    return bool(v.offers and present(v.followed).capacity)
+
+
+def is_acknowledged(v: PollerState) -> bool:
+    return v.is_acknowledged
+
+
+def has_polled(v: PollerState) -> bool:
+    return v.has_polled
+
+
+def got_message(v: PollerState) -> bool:
+    return isinstance(v.answer, MessageReceived)
+
+
+def was_interrupted(v: PollerState) -> bool:
+    return isinstance(v.answer, Interrupted)
+
+
+def was_held_after_failure(v: PollerState) -> bool:
+    return _tests_recovery(v) and v.now - v.since >= v.timing.proof_of_health
+
+
+def got_empty_body(v: PollerState) -> bool:
+    return isinstance(v.answer, EmptyBody)
+
+
+def bodies_stay_empty(v: PollerState) -> bool:
+    return v.empty_polls > 0 and v.now - v.empty_since >= v.timing.empty_patience
+
+
+def is_first_timeout(v: PollerState) -> bool:
+    """A connection that a middlebox dropped is nothing to report."""
+    return _timed_out(v) and not v.last_poll_timed_out
+
+
+def _timed_out(v: PollerState) -> bool:
+    return _cause(v) is Cause.UNAVAILABLE and v.now - v.since >= 0.99 * v.timing.poll_timeout
+
+
+def _tests_recovery(v: PollerState) -> bool:
+    """After a timeout, a poll that is held proves nothing."""
+    return v.reported is not None and not v.last_poll_timed_out
+
+
+def poll(v: PollerState) -> Effects:
+    interrupt_after_s = v.timing.proof_of_health if _tests_recovery(v) else None
+    yield Poll(v.cursor, present(v.followed).capacity, v.timing.poll_timeout, interrupt_after_s)
+
+
+def report_message(v: PollerState) -> Effects:
+    message = v.answer
+    assert isinstance(message, MessageReceived)
+    yield message
+    # Only now that the log has it is there anything to acquire or acknowledge.
+    offers = tuple(update.job.request_id for update in message.jobs if update.stage is Stage.AVAILABLE)
+    yield Remember(
+        cursor=message.message_id, offers=v.offers + offers, is_acknowledged=False, has_polled=True
+    )
+    if message.statistics:
+        yield Remember(session=replace(present(v.session), statistics=message.statistics))
+
+
+def acquire_jobs(v: PollerState) -> Effects:
+    yield Acquire(v.offers)
+
+
+def clear_offers(v: PollerState) -> Effects:
+    yield Remember(offers=())
+
+
+def acknowledge(v: PollerState) -> Effects:
+    yield Acknowledge(v.cursor)
+
+
+def note_acknowledged(v: PollerState) -> Effects:
+    yield Remember(is_acknowledged=True)
+
+
+def note_timeout(v: PollerState) -> Effects:
+    yield Remember(last_poll_timed_out=_timed_out(v))
+
+
+def report_healthy(v: PollerState) -> Effects:
+    yield CountPoll()
+    if v.reported:
+        yield SessionRecovered(present(v.followed).scale_set_id)
+    yield Remember(reported=None, failures=0, last_poll_timed_out=False, empty_polls=0)
+
+
+def limit_poll_rate(v: PollerState) -> Effects:
+    """A service that says "nothing" without holding the poll must not be asked in a tight loop."""
+    yield Remember(retry_at=v.since + v.timing.empty_pause[0] / 10)
+
+
+# Failures
+
+
+def report_failure(v: PollerState) -> Effects:
+    failure = (
+        Failure(Cause.UNAVAILABLE, v.answer.message, 200) if isinstance(v.answer, EmptyBody) else v.answer
+    )
+    assert isinstance(failure, Failure)
+    if v.reported is None or _gist(v.reported) != _gist(failure) or scale_set_is_gone(v):
+        yield SessionFailed(present(v.followed).scale_set_id, failure)
+        yield Remember(reported=failure)
+
+
+def back_off(v: PollerState) -> Effects:
+    failure, timing = v.answer, v.timing
+    assert isinstance(failure, Failure)
+    yield Remember(failures=v.failures + 1)
+    if failure.cause is Cause.SESSION_GONE and v.session:  # the first loss is routine
+        yield Pause(_doubled(timing.retry, v.failures - 1) if v.failures else 0.0)
+    elif failure.cause is Cause.SESSION_CONFLICT:
+        shortest, longest = timing.conflict_retry
+        yield Pause(shortest + v.jitter * (longest - shortest))
+    elif failure.cause is Cause.RATE_LIMITED:
+        yield Pause(max(failure.retry_after_s, timing.retry[0]))
+    else:
+        yield Pause(_doubled(timing.retry, v.failures))
+
+
+def back_off_from_empty(v: PollerState) -> Effects:
+    since = v.empty_since if v.empty_polls else v.now
+    yield Remember(empty_since=since, empty_polls=v.empty_polls + 1, last_poll_timed_out=False)
+    yield Pause(_doubled(v.timing.empty_pause, v.empty_polls))
+
+
+def reset_back_off(v: PollerState) -> Effects:
+    if v.reported is None:
+        yield Remember(failures=0)
+
+
+def _doubled(span: tuple[float, float], times: int) -> float:
+    return min(span[0] * 2.0 ** min(times, 16), span[1])
+
+
+def _gist(failure: Failure) -> tuple[Cause, str]:
+    """GitHub's id for the request differs each time, and makes no failure a new one."""
+    return failure.cause, _REQUEST_ID.sub("", failure.message)
