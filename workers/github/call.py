@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing
 
 import httpcore
 import httpx
@@ -10,13 +9,20 @@ import msgspec
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.github.line import Line
+from workers.github.line import BODY_LIMIT, BodyTooLarge, Line
 from workers.github.proxies import ProxyAddress
 from workers.github.reply import Reply
 from workers.github.route import Route
 
-_BODY_LIMIT = 4 * 1024 * 1024
 _REDIRECTS = 5
+_NO_ANSWER = (
+    httpx.HTTPError,
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    OSError,
+    ValueError,
+)
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept-Encoding": "identity",  # so that the limit on a body's size is also one on memory
@@ -88,17 +94,17 @@ class Call:
         self.secrets.update(proxy.secrets if proxy else ())
         peer = _origin(request.url) + (f" through the proxy {proxy.url}" if proxy else "")
         try:
-            transport = self._line.transport(proxy, route.trust, self._deadline)
-            with closing(transport.handle_request(request)) as response:
-                body = self._read(response, peer)
+            response = self._line.transport(proxy, route.trust, self._deadline).handle_request(request)
         except (httpx.TimeoutException, httpcore.TimeoutException):
             raise self.failure(Cause.UNAVAILABLE, f"{peer} did not answer in time") from None
+        except BodyTooLarge:
+            raise self.failure(Cause.UNAVAILABLE, f"{peer} sent more than {BODY_LIMIT >> 20} MiB") from None
         except ImportError:
             reason = "a SOCKS proxy needs the package socksio: install it, or use an HTTP proxy"
             raise self.failure(Cause.CREDENTIALS_MALFORMED, reason) from None
-        except (httpx.HTTPError, OSError, ValueError) as error:
+        except _NO_ANSWER as error:
             words = str(error) or type(error).__name__
-            if proxy and isinstance(error, httpx.ProxyError) and words.startswith("407"):
+            if proxy and isinstance(error, httpcore.ProxyError) and words.startswith("407"):
                 raise self._proxy_refusal(route, proxy) from None
             if "CERTIFICATE_VERIFY_FAILED" in words:
                 route.suspect = True
@@ -106,16 +112,10 @@ class Call:
             raise self.failure(Cause.UNAVAILABLE, f"no answer from {peer}: {words}") from None
         if proxy and response.status_code == 407:
             raise self._proxy_refusal(route, proxy)
-        return Reply(self.what, response.status_code, response.headers, body, self.secrets)
-
-    def _read(self, response: httpx.Response, peer: str) -> bytes:
         assert isinstance(response.stream, httpx.SyncByteStream)
-        body = bytearray()
-        for chunk in response.stream:
-            body += chunk
-            if len(body) > _BODY_LIMIT:
-                raise self.failure(Cause.UNAVAILABLE, f"{peer} sent more than {_BODY_LIMIT >> 20} MiB")
-        return bytes(body)
+        return Reply(
+            self.what, response.status_code, response.headers, b"".join(response.stream), self.secrets
+        )
 
     def _proxy_refusal(self, route: Route, proxy: ProxyAddress) -> CallFailed:
         route.suspect = True

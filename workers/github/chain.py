@@ -1,14 +1,14 @@
 """The token chain: from a credential, through GitHub's REST API, to a token for the Actions service."""
 
-import base64
 import os
 import time
+
+import jwt
 
 from events.access import ConfigUrl
 from events.failures import Cause
 from workers.github.call import Call
 from workers.github.credentials import App, Credential, digest
-from workers.github.decoding import Fields, parse_json
 from workers.github.holds import Holds, Limit
 from workers.github.model import Confidential
 from workers.github.reply import Reply
@@ -93,8 +93,7 @@ def _permission_advice(config: ConfigUrl, credential: Credential) -> str:
 def _lifetime_s(token: str, now: float) -> float:
     """With no readable expiry, or one that our clock puts in the past, a 401 will tell us instead."""
     try:
-        claims = Fields(parse_json(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
-    except (IndexError, ValueError):
+        expiry = jwt.decode(token, options={"verify_signature": False}).get("exp")
+    except jwt.PyJWTError:
         return _ASSUMED_LIFETIME_S
-    expiry = claims.get("exp")
     return expiry - now if isinstance(expiry, int | float) and now < expiry < 2**40 else _ASSUMED_LIFETIME_S

@@ -165,5 +165,5 @@ def _scale_set(reply: Reply, *, by_id: bool) -> ScaleSet:
 def _require_deleted(reply: Reply) -> None:
     if not reply.ok:
         raise reply.error()
-    if reply.body.strip() and not reply.fields.present:  # such as a proxy's sign-in page, sent with a 200
+    if reply.text.strip() and not reply.fields.present:  # such as a proxy's sign-in page, sent with a 200
         raise reply.unreadable("confirmation")

@@ -16,9 +16,13 @@ _ENTRY_TYPES: dict[str, JobEntryType] = {name.lower(): name for name in get_args
 _ONLINE = {"online": True, "offline": False, "2": True, "1": False}  # by name, or by the enum's number
 
 
-def parse_json(source: bytes | str) -> object:
+def to_text(raw: bytes) -> str:
+    """UTF-8 or, as PowerShell writes files, UTF-16."""
+    return raw.decode(json.detect_encoding(raw), errors="replace")
+
+
+def parse_json(text: str) -> object:
     """None if it is not JSON. Unlike msgspec, `json` accepts a job name cut inside a surrogate pair."""
-    text = source.decode(errors="replace") if isinstance(source, bytes) else source
     try:
         return json.loads(text.removeprefix("\ufeff"), strict=False)
     except (ValueError, RecursionError):

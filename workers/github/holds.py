@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Protocol
 
+from cachetools import TLRUCache
+
 from events.failures import Cause
 from workers.github.call import Call
 from workers.github.reply import Reply
@@ -21,17 +23,16 @@ class Holds(Protocol):
 
 class MemoryHolds:
     def __init__(self) -> None:
-        self._until: dict[str, float] = {}
+        self._until: TLRUCache[str, float] = TLRUCache(math.inf, lambda key, until, now: until, time.time)
         self._lock = threading.Lock()
 
     def get(self, key: str, /) -> float:
-        return self._until.get(key, 0.0)
+        with self._lock:
+            return self._until.get(key, 0.0)
 
     def set(self, key: str, until_unix: float, /) -> None:
         with self._lock:
-            now = time.time()
-            running = {held: until for held, until in self._until.items() if until > now}
-            self._until = {**running, key: max(until_unix, running.get(key, 0.0))}
+            self._until[key] = max(until_unix, self._until.get(key, 0.0))
 
 
 class Limit:

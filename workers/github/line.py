@@ -11,15 +11,17 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import httpcore
 import httpx
+from cachetools import LRUCache
 
 from workers.github.proxies import ProxyAddress
 
+BODY_LIMIT = 4 * 1024 * 1024
+
 _TRANSPORTS_KEPT = 8
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=4, keepalive_expiry=30.0)
 _CONNECT_TIMEOUT_S = 10.0
 # Probes keep a NAT or load balancer from dropping a long poll as idle.
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
@@ -28,7 +30,9 @@ _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
     if hasattr(socket, name)
 ]
 
-_Transports: TypeAlias = dict[tuple[ProxyAddress | None, ssl.SSLContext], httpx.HTTPTransport]
+
+class BodyTooLarge(Exception):
+    pass
 
 
 class PollInterrupted(Exception):
@@ -45,8 +49,8 @@ class Line:
     def __init__(self, stand_in: httpx.BaseTransport | None = None) -> None:
         self._stand_in = stand_in
         self._guard = _Guard()
-        self._transports: _Transports = {}
-        weakref.finalize(self, _close_all, self._transports)
+        self._transports = _Transports(_TRANSPORTS_KEPT)
+        weakref.finalize(self, self._transports.close)
 
     def transport(
         self, proxy: ProxyAddress | None, trust: ssl.SSLContext, deadline: float
@@ -56,11 +60,9 @@ class Line:
         self._guard.time_left()
         if self._stand_in is not None:
             return self._stand_in
-        transport = self._transports.pop((proxy, trust), None) or self._open(proxy, trust)
-        self._transports[proxy, trust] = transport
-        if len(self._transports) > _TRANSPORTS_KEPT:
-            self._transports.pop(next(iter(self._transports))).close()
-        return transport
+        if (proxy, trust) not in self._transports:
+            self._transports[proxy, trust] = _Transport(proxy, trust, _Backend(self._guard))
+        return self._transports[proxy, trust]
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -76,21 +78,52 @@ class Line:
         self._guard.interrupt()
 
     def close(self) -> None:
-        _close_all(self._transports)
+        self._transports.close()
 
-    def _open(self, proxy: ProxyAddress | None, trust: ssl.SSLContext) -> httpx.HTTPTransport:
+
+class _Transport(httpx.BaseTransport):
+    """httpx's own transport takes no network backend. This one raises httpcore's errors as they are."""
+
+    def __init__(self, proxy: ProxyAddress | None, trust: ssl.SSLContext, backend: "_Backend") -> None:
         via = None
         if proxy is not None:
+            login = (proxy.username.encode(), proxy.password.encode()) if proxy.login else None
             proxy_trust = trust if proxy.url.startswith("https:") else None
-            via = httpx.Proxy(proxy.url, auth=proxy.login, ssl_context=proxy_trust)
-        transport = httpx.HTTPTransport(verify=trust, proxy=via, limits=_LIMITS)
-        transport._pool._network_backend = _Backend(self._guard)  # httpx has no parameter for it
-        return transport
+            via = httpcore.Proxy(_core_url(httpx.URL(proxy.url)), login, ssl_context=proxy_trust)
+        self._pool = httpcore.ConnectionPool(
+            trust, via, None, max_keepalive_connections=4, keepalive_expiry=30.0, network_backend=backend
+        )
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        url, headers = _core_url(request.url), request.headers.raw
+        with self._pool.stream(
+            request.method, url, headers=headers, content=request.content or None
+        ) as response:
+            body = bytearray()
+            for chunk in response.iter_stream():
+                body += chunk
+                if len(body) > BODY_LIMIT:
+                    raise BodyTooLarge
+        # As a stream, httpx does not decompress it, which would undo the limit.
+        return httpx.Response(response.status, headers=response.headers, stream=httpx.ByteStream(bytes(body)))
+
+    def close(self) -> None:
+        self._pool.close()
 
 
-def _close_all(transports: _Transports) -> None:
-    while transports:
-        transports.popitem()[1].close()
+def _core_url(url: httpx.URL) -> httpcore.URL:
+    return httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+
+
+class _Transports(LRUCache[tuple[ProxyAddress | None, ssl.SSLContext], _Transport]):
+    def popitem(self) -> Any:
+        key, transport = super().popitem()
+        transport.close()
+        return key, transport
+
+    def close(self) -> None:
+        while self:
+            self.popitem()
 
 
 class _Guard:

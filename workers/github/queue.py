@@ -47,7 +47,7 @@ class MessageQueue:
             return None
         if not reply.ok:
             raise reply.error(about_scale_set=True)
-        if not reply.body.decode("utf-8-sig", errors="replace").strip():
+        if not reply.text.strip():
             raise EmptyPoll("the Actions service answered a poll with an empty body")
         if reply.fields.get("messageId") is None:
             raise reply.unreadable("message id")

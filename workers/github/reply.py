@@ -11,7 +11,7 @@ import httpx
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.github.decoding import Fields, parse_json
+from workers.github.decoding import Fields, parse_json, to_text
 
 _DEFAULT_HOLD_S = 60.0  # what GitHub asks for when a limit names no time
 _LONGEST_HOLD_S = 3660.0  # its quotas are hourly, so anything longer is a wrong clock or header
@@ -35,8 +35,8 @@ class Reply:
     ) -> None:
         self.status = status
         self.headers = headers
-        self.body = body
-        self.fields = Fields(parse_json(body))
+        self.text = to_text(body)
+        self.fields = Fields(parse_json(self.text))
         self._what = what
         self._secrets = secrets
 
@@ -109,10 +109,7 @@ class Reply:
         return self.fields.text("typeName") or self.fields.text("typeKey")
 
     def _words(self) -> str:
-        if self.fields.present:
-            words = self.fields.exact("message") or self._type_name
-        else:
-            words = self.body.decode(errors="replace")
+        words = (self.fields.exact("message") or self._type_name) if self.fields.present else self.text
         # Masked while whole: a secret that was cut or respaced would no longer be recognised.
         words = scrub(words, 20_000, secrets=self._secrets)
         if "html" in self.headers.get("Content-Type", ""):

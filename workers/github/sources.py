@@ -1,7 +1,6 @@
 """Reads what an `Access` names: the credentials, the proxies' logins and the private CA."""
 
 import base64
-import codecs
 import ssl
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
@@ -12,7 +11,7 @@ from events.access import Access, Proxy, ProxyServer, Vault
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.github.credentials import Credential, malformed, parse_credential
-from workers.github.decoding import parse_json
+from workers.github.decoding import parse_json, to_text
 from workers.github.proxies import Proxies, ProxyAddress
 from workers.github.route import Route, trusting
 
@@ -130,10 +129,9 @@ class Sources:
 
 
 def _decode(encoded: str) -> str:
-    raw = base64.b64decode(encoded)
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes files
-    return _trim(raw.decode("utf-16" if is_utf16 else "utf-8", errors="replace"))
+    return _trim(to_text(base64.b64decode(encoded)))
 
 
 def _trim(value: str) -> str:
+    """Drops what an editor adds around a value, and replaces what cannot be sent as UTF-8."""
     return value.strip().removeprefix("\ufeff").strip().encode(errors="replace").decode()
