@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from events.failures import CallFailed, Cause
 from tests.clients.fakes import ACCESS, PAT, failure, service_error
 from tests.clients.servers import key_pem
-from workers.github import Connections, MemoryHolds
+from workers.github import Connections, MemoryRateLimits
 
 APP = {"github_app_id": "12", "github_app_installation_id": "34", "github_app_private_key": "not a key"}
 
@@ -104,7 +104,7 @@ def test_a_rejection_has_githubs_words_without_the_token(client, github):
     assert len(github.rest_requests) == 2
 
 
-def test_a_404_in_the_chain_says_nothing_about_the_scale_set(client, github):
+def test_a_404_while_signing_in_says_nothing_about_the_scale_set(client, github):
     github.rest.append(lambda _: service_error(404, "RunnerScaleSetNotFoundException"))
     assert failure(client.get_scale_set, 7).cause is Cause.CREDENTIALS_REJECTED
 
@@ -136,7 +136,7 @@ def test_a_rotated_secret_is_read_on_the_first_refusal(client, github, secrets):
     assert github.sign_ins == 2
 
 
-def test_a_lost_permission_does_not_rerun_the_chain_for_every_call(client, github, clock):
+def test_a_lost_permission_does_not_sign_in_again_for_every_call(client, github, clock):
     github.service.append(lambda _: service_error(403, "AccessDeniedException", "needs Manage"))
     failures = {failure(client.remove_runner, 1) for _ in range(20)}
     assert {(failed.cause, "needs Manage" in failed.message) for failed in failures} == {
@@ -147,7 +147,7 @@ def test_a_lost_permission_does_not_rerun_the_chain_for_every_call(client, githu
     assert client.get_scale_set(7).id == 7
 
 
-def test_a_failed_chain_is_remembered_briefly(client, secrets, clock):
+def test_a_failed_sign_in_is_remembered_briefly(client, secrets, clock):
     secrets.objects.clear()
     assert {failure(client.get_scale_set, 7).cause for _ in range(50)} == {Cause.CREDENTIALS_MISSING}
     assert secrets.reads == 1
@@ -156,7 +156,7 @@ def test_a_failed_chain_is_remembered_briefly(client, secrets, clock):
     assert client.get_scale_set(7).id == 7
 
 
-def test_concurrent_calls_share_one_chain_and_then_run_side_by_side(client, github, secrets):
+def test_concurrent_calls_share_one_sign_in_and_then_run_side_by_side(client, github, secrets):
     together = threading.Barrier(16, timeout=30)
     github.rest.append(lambda _: time.sleep(0.02))
     github.service.append(lambda _: together.wait() and None)
@@ -206,8 +206,8 @@ def test_a_rest_limit_spares_calls_that_have_a_token(client, github):
 
 
 def test_a_limit_follows_the_credential_across_sets_and_processes(secrets, github):
-    holds = MemoryHolds()
-    here, there = (Connections(secrets, holds, transport=httpx.MockTransport(github)) for _ in range(2))
+    limits = MemoryRateLimits()
+    here, there = (Connections(secrets, limits, transport=httpx.MockTransport(github)) for _ in range(2))
     secrets.put_secret("same", github_token=PAT)
     secrets.put_secret("different", github_token="installation-token")
     same = there.client(replace(ACCESS, secret="same"))
@@ -217,4 +217,4 @@ def test_a_limit_follows_the_credential_across_sets_and_processes(secrets, githu
     assert failure(same.get_scale_set, 7).cause is Cause.RATE_LIMITED
     assert len(github.service_requests) == 1
     assert there.client(replace(ACCESS, secret="different")).get_scale_set(7).id == 7
-    assert PAT not in repr(vars(holds))
+    assert PAT not in repr(vars(limits))

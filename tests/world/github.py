@@ -10,9 +10,9 @@ from sandbox.github import wire
 from sandbox.github.model import ServiceError
 from tests.world.faults import GITHUB
 from workers import github
-from workers.github.decoding import Fields, read_message, read_session
 from workers.github.reply import Reply
-from workers.github.sources import Sources
+from workers.github.secret_reader import SecretReader
+from workers.github.wire import Fields, read_message, read_session
 
 HOST = "https://github.example.invalid"
 
@@ -42,10 +42,10 @@ class Connections:
         return Client(self, access)
 
     def proxy_environment(self, access):
-        return self.sources(access).proxy_environment()
+        return self.reader(access).proxy_environment()
 
-    def sources(self, access):
-        return Sources(access, self.world.account, self._read_vault)
+    def reader(self, access):
+        return SecretReader(access, self.world.account, self._read_vault)
 
     def _read_vault(self, vault, proxies, name):
         if name not in self.world.vault:
@@ -161,18 +161,18 @@ class Client:
         return self._send(operation, action, *arguments)
 
     def _sign_in(self):
-        world, sources = self._world, self._connections.sources(self._access)
+        world, reader = self._world, self._connections.reader(self._access)
         try:
             parse_config_url(self._access.url)
         except ValueError as error:
             raise CallFailed(Cause.INVALID, str(error)) from None
-        token = sources.credential().token
+        token = reader.credential().token
         if self._access.proxy or self._access.tls:
-            sources.route()
+            reader.network()
 
         def check():
             if token not in world.valid_tokens:
-                words = f"GitHub rejects the credentials in {sources.name}: HTTP 401: Bad credentials"
+                words = f"GitHub rejects the credentials in {reader.name}: HTTP 401: Bad credentials"
                 raise CallFailed(Cause.CREDENTIALS_REJECTED, words, 401)
 
         self._send("admin_token", check)

@@ -2,23 +2,23 @@
 
 from workers.github.client import ActionsClient
 from workers.github.connections import Connections
-from workers.github.holds import Holds, MemoryHolds
-from workers.github.line import PollInterrupted
 from workers.github.model import Group, JitConfig, JobEntry, Message, Runner, ScaleSet, Session
 from workers.github.queue import EmptyPoll, MessageQueue
+from workers.github.rate_limits import MemoryRateLimits, RateLimits
+from workers.github.transport import PollInterrupted
 
 __all__ = [
     "ActionsClient",
     "Connections",
     "EmptyPoll",
     "Group",
-    "Holds",
     "JitConfig",
     "JobEntry",
-    "MemoryHolds",
+    "MemoryRateLimits",
     "Message",
     "MessageQueue",
     "PollInterrupted",
+    "RateLimits",
     "Runner",
     "ScaleSet",
     "Session",

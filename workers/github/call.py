@@ -9,10 +9,10 @@ import msgspec
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.github.line import BODY_LIMIT, BodyTooLarge, Line
 from workers.github.proxies import ProxyAddress
 from workers.github.reply import Reply
-from workers.github.route import Route
+from workers.github.route import Network
+from workers.github.transport import BODY_LIMIT, BodyTooLarge, ConnectionPool
 
 _REDIRECTS = 5
 _NO_ANSWER = (
@@ -33,10 +33,10 @@ _HEADERS = {
 class Call:
     """`what` completes "cannot ..." in messages, where everything in `secrets` is masked."""
 
-    def __init__(self, what: str, line: Line, timeout_s: float) -> None:
+    def __init__(self, what: str, pool: ConnectionPool, timeout_s: float) -> None:
         self.what = what
         self.secrets: set[str] = set()
-        self._line = line
+        self._pool = pool
         self._deadline = time.monotonic() + timeout_s
 
     @property
@@ -45,7 +45,7 @@ class Call:
 
     def step(self, what: str, share: float = 1.0) -> "Call":
         """A part of this call, which may take `share` of the time that is left."""
-        step = Call(what, self._line, self.time_left_s * share)
+        step = Call(what, self._pool, self.time_left_s * share)
         step.secrets = self.secrets
         return step
 
@@ -55,7 +55,7 @@ class Call:
 
     def send(
         self,
-        route: Route,
+        network: Network,
         method: str,
         url: str,
         token: str,
@@ -70,7 +70,9 @@ class Call:
         content = None if body is None else msgspec.json.encode(body)
         target = self._parse(url)
         for _ in range(_REDIRECTS + 1):
-            reply = self._exchange(route, httpx.Request(method, target, headers=all_headers, content=content))
+            reply = self._exchange(
+                network, httpx.Request(method, target, headers=all_headers, content=content)
+            )
             if reply.status not in (301, 302, 307, 308) or "Location" not in reply.headers:
                 return reply
             following = self._parse(reply.headers["Location"], target)
@@ -89,12 +91,12 @@ class Call:
             pass
         raise self.failure(Cause.UNAVAILABLE, "GitHub named an address that is no HTTP URL")
 
-    def _exchange(self, route: Route, request: httpx.Request) -> Reply:
-        proxy = route.proxies.choose(request.url)
+    def _exchange(self, network: Network, request: httpx.Request) -> Reply:
+        proxy = network.proxies.choose(request.url)
         self.secrets.update(proxy.secrets if proxy else ())
         peer = _origin(request.url) + (f" through the proxy {proxy.url}" if proxy else "")
         try:
-            response = self._line.transport(proxy, route.trust, self._deadline).handle_request(request)
+            response = self._pool.transport(proxy, network.trust, self._deadline).handle_request(request)
         except (httpx.TimeoutException, httpcore.TimeoutException):
             raise self.failure(Cause.UNAVAILABLE, f"{peer} did not answer in time") from None
         except BodyTooLarge:
@@ -105,20 +107,20 @@ class Call:
         except _NO_ANSWER as error:
             words = str(error) or type(error).__name__
             if proxy and isinstance(error, httpcore.ProxyError) and words.startswith("407"):
-                raise self._proxy_refusal(route, proxy) from None
+                raise self._proxy_refusal(network, proxy) from None
             if "CERTIFICATE_VERIFY_FAILED" in words:
-                route.suspect = True
+                network.may_be_stale = True
                 words += "; if it has a private CA, name that in githubServerTLS"
             raise self.failure(Cause.UNAVAILABLE, f"no answer from {peer}: {words}") from None
         if proxy and response.status_code == 407:
-            raise self._proxy_refusal(route, proxy)
+            raise self._proxy_refusal(network, proxy)
         assert isinstance(response.stream, httpx.SyncByteStream)
         return Reply(
             self.what, response.status_code, response.headers, b"".join(response.stream), self.secrets
         )
 
-    def _proxy_refusal(self, route: Route, proxy: ProxyAddress) -> CallFailed:
-        route.suspect = True
+    def _proxy_refusal(self, network: Network, proxy: ProxyAddress) -> CallFailed:
+        network.may_be_stale = True
         reason = (
             f"the proxy {proxy.url} refuses us (HTTP 407); check the username and password in {proxy.source}"
         )

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from events.failures import Cause
 from workers.github import sessions
 from workers.github.call import Call
-from workers.github.decoding import Fields, read_runner, read_scale_set
 from workers.github.model import Group, JitConfig, Runner, ScaleSet, Session
 from workers.github.reply import Reply
 from workers.github.service import Service
 from workers.github.urls import GROUPS, RUNNERS, SCALE_SETS
+from workers.github.wire import Fields, read_runner, read_scale_set
 
 # A runner that updates itself is out of step with its image. Sent on updates too, lest they reset it.
 _NO_SELF_UPDATE = {"RunnerSetting": {"disableUpdate": True}}
@@ -23,9 +23,9 @@ class ActionsClient:
         self.service = service
 
     def check_credentials(self) -> None:
-        """Reads the credentials and runs the token chain, even if a valid token is cached."""
-        login = self.service.login()
-        login.replace(self.service.begin("check the credentials"), login.last_grant)
+        """Reads the credentials and signs in, even if a valid token is cached."""
+        cache = self.service.token_cache()
+        cache.replace(self.service.begin("check the credentials"), cache.last_token)
 
     def find_group(self, name: str) -> Group:
         call = self.service.begin(f"find the runner group {name!r}")
@@ -109,7 +109,7 @@ class ActionsClient:
         return None if found is None else read_runner(found)
 
     def remove_runner(self, id: int) -> None:
-        """Success is the service's word that the runner has no job, and can get none."""
+        """Success means that the runner has no job, and can get none."""
         reply = self._ask(f"remove runner {id}", "DELETE", f"{RUNNERS}/{id}")
         if not reply.says_not_found(*_RUNNER_NOT_FOUND):
             _require_deleted(reply)

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.github.decoding import as_count, fits_a_header
 from workers.github.model import Confidential
+from workers.github.wire import as_count, fits_a_header
 
 _TOKEN_KEY = "github_token"
 _APP_KEYS = ("github_app_id", "github_app_installation_id", "github_app_private_key")
@@ -43,7 +43,7 @@ Credential: TypeAlias = PersonalToken | App
 
 
 def digest(credential: Credential, api_base: str) -> str:
-    """Names what GitHub counts requests against, without revealing it."""
+    """Identifies the credential for rate limits, without revealing it."""
     holder = credential.installation_id if isinstance(credential, App) else credential.token
     return hashlib.sha256(f"{api_base} {type(credential).__name__} {holder}".encode()).hexdigest()[:32]
 
@@ -57,7 +57,7 @@ def parse_credential(values: Mapping[str, str], source: str) -> Credential:
     lacking = [key for key in _APP_KEYS if not values.get(key)]
     if token and not lacking:
         raise malformed(source, f"holds both {_TOKEN_KEY} and a GitHub App's keys: remove one of the two")
-    if token:  # as in ARC, what is left of an App beside a token does no harm
+    if token:  # as in ARC, some of an App's keys beside a token are ignored
         if not fits_a_header(token):
             raise malformed(
                 source, f"has a space or a non-ASCII character inside {_TOKEN_KEY}: paste it again"

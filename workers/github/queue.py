@@ -6,10 +6,10 @@ from events.failures import Cause
 from workers.github import sessions
 from workers.github.call import Call
 from workers.github.client import ActionsClient
-from workers.github.decoding import as_count, read_message
 from workers.github.model import Message, Session
 from workers.github.reply import Reply
 from workers.github.urls import API_VERSION, SCALE_SETS, extend, service_url
+from workers.github.wire import as_count, read_message
 
 _LARGEST_CAPACITY = 2**31 - 1
 
@@ -25,7 +25,7 @@ class MessageQueue:
         self.session = session
         self._service = client.service
         self.scale_set_id = scale_set_id
-        self._line = client.service.new_line()
+        self._pool = client.service.new_pool()
 
     def poll(self, last_message_id: int, capacity: int, timeout_s: float = 100) -> Message | None:
         """None when the service had nothing to say. `capacity` is the set's total, not its free slots."""
@@ -36,11 +36,11 @@ class MessageQueue:
         }
 
         def attempt() -> Reply:
-            call = Call(f"poll for the jobs of scale set {self.scale_set_id}", self._line, timeout_s)
+            call = Call(f"poll for the jobs of scale set {self.scale_set_id}", self._pool, timeout_s)
             url = extend(self.session.queue_url, query=query)
             return self._service.as_listener(call, "GET", url, self.session.token, headers=headers)
 
-        with self._line.interruptible():
+        with self._pool.interruptible():
             # A queue that is not found may have moved or ended, and only a refresh can tell which.
             reply = self._with_fresh_token(attempt, refresh_on=(401, 403, 404))
         if reply.status in (202, 204):
@@ -64,15 +64,15 @@ class MessageQueue:
             raise reply.error()
 
     def acquire(self, request_ids: Iterable[int]) -> list[int]:
-        """Claims jobs that are on offer, and returns the request ids of those that were won."""
+        """Asks for jobs that are on offer, and returns the request ids of those that were won."""
         wanted = list(request_ids)
         if not wanted:
             return []
 
         def attempt() -> Reply:
-            call, login = self._begin("acquire jobs"), self._service.login()
-            grant = login.last_grant or login.grant(call)  # only its address is needed, not its token
-            url = service_url(grant.service_url, f"{SCALE_SETS}/{self.scale_set_id}/acquirejobs")
+            call, cache = self._begin("acquire jobs"), self._service.token_cache()
+            token = cache.last_token or cache.token(call)  # only its address is needed
+            url = service_url(token.service_url, f"{SCALE_SETS}/{self.scale_set_id}/acquirejobs")
             return self._service.as_listener(call, "POST", url, self.session.token, wanted)
 
         reply = self._with_fresh_token(attempt)
@@ -80,19 +80,19 @@ class MessageQueue:
             return [won for won in map(as_count, reply.fields.items("value")) if won]
         failed = reply.error(about_scale_set=True)
         if reply.status == 404 and failed.cause is Cause.UNAVAILABLE:
-            return []  # the broker assigns jobs by itself, and does not serve this route
+            return []  # the broker assigns jobs by itself, and does not serve this path
         raise failed
 
     def interrupt(self) -> None:
         """Makes the poll in flight, or else the next one, raise `PollInterrupted`."""
-        self._line.interrupt()
+        self._pool.interrupt()
 
     def close(self) -> None:
         """Closes the connections. The session stays open until `ActionsClient.delete_session`."""
-        self._line.close()
+        self._pool.close()
 
     def _begin(self, what: str) -> Call:
-        return Call(what, self._line, self._service.timeout_s)
+        return Call(what, self._pool, self._service.timeout_s)
 
     def _with_fresh_token(
         self, attempt: Callable[[], Reply], refresh_on: tuple[int, ...] = (401, 403)

@@ -11,10 +11,10 @@ import httpx
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.github.decoding import Fields, parse_json, to_text
+from workers.github.wire import Fields, parse_json, to_text
 
-_DEFAULT_HOLD_S = 60.0  # what GitHub asks for when a limit names no time
-_LONGEST_HOLD_S = 3660.0  # its quotas are hourly, so anything longer is a wrong clock or header
+_DEFAULT_LIMIT_S = 60.0  # what GitHub asks for when a limit names no time
+_LONGEST_LIMIT_S = 3660.0  # its quotas are hourly, so anything longer is a wrong clock or header
 _MARKUP = re.compile(r"<[^<>]*>")
 
 # The service's exception names carry a namespace and an assembly, so they are matched by substring.
@@ -59,17 +59,17 @@ class Reply:
         return self.status in (401, 403) and not self.is_rate_limit
 
     @property
-    def hold_s(self) -> float:
+    def rate_limit_s(self) -> float:
         """How long a rate limit lasts."""
         wait_s = self._retry_after_s()
         # Every REST answer names the next reset, but it matters only when the quota is spent.
         if wait_s is None and self.headers.get("X-RateLimit-Remaining", "0") == "0":
             reset_at = _number(self.headers.get("X-RateLimit-Reset", ""))
             wait_s = None if reset_at is None else reset_at - self._server_time()
-        return _DEFAULT_HOLD_S if wait_s is None else min(max(wait_s, 1.0), _LONGEST_HOLD_S)
+        return _DEFAULT_LIMIT_S if wait_s is None else min(max(wait_s, 1.0), _LONGEST_LIMIT_S)
 
     def says_not_found(self, *type_names: str) -> bool:
-        """Only the service's own, named 404 counts: a proxy or an unserved route gives one too."""
+        """Only a 404 that names one of these exceptions counts: a proxy or a wrong path gives 404 too."""
         return self.status == 404 and any(name in self._type_name for name in type_names)
 
     def error(self, *, about_scale_set: bool = False) -> CallFailed:
@@ -94,9 +94,9 @@ class Reply:
         if advice:
             text += f"; {advice}"
         if cause is Cause.RATE_LIMITED:
-            wait_s = self.hold_s
+            wait_s = self.rate_limit_s
         else:
-            wait_s = min(max(self._retry_after_s() or 0.0, 0.0), _LONGEST_HOLD_S)
+            wait_s = min(max(self._retry_after_s() or 0.0, 0.0), _LONGEST_LIMIT_S)
         return CallFailed(cause, scrub(text, secrets=self._secrets), self.status, wait_s)
 
     def unreadable(self, lacking: str) -> CallFailed:

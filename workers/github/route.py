@@ -1,4 +1,4 @@
-"""The way to GitHub for one scale set: its proxies, and the authorities that it trusts."""
+"""The network settings of one scale set: its proxies, and the authorities that it trusts."""
 
 import functools
 import re
@@ -16,11 +16,11 @@ _CERTIFICATE = re.compile(
 
 
 @dataclass
-class Route:
+class Network:
     proxies: Proxies
     trust: ssl.SSLContext
     # Set when a proxy login or a certificate is refused: the settings may have been rotated since.
-    suspect: bool = False
+    may_be_stale: bool = False
 
 
 def verify_as_go_does(context: ssl.SSLContext) -> None:
@@ -30,7 +30,7 @@ def verify_as_go_does(context: ssl.SSLContext) -> None:
 
 
 @functools.lru_cache(maxsize=32)
-def trusting(extra_pem: str | None) -> ssl.SSLContext:
+def tls_context(extra_pem: str | None) -> ssl.SSLContext:
     """The system roots plus those in `extra_pem`. Shared, since loading the roots takes about 100 ms.
 
     Raises `ValueError` if `extra_pem` holds no valid certificate.

@@ -4,30 +4,30 @@ from collections.abc import Callable, Mapping
 
 from events.failures import Cause
 from workers.github.call import Call
-from workers.github.chain import Grant
-from workers.github.line import Line
-from workers.github.login import Login
 from workers.github.reply import Reply
+from workers.github.sign_in import AdminToken
+from workers.github.token_cache import TokenCache
+from workers.github.transport import ConnectionPool
 from workers.github.urls import service_url
 
 
 class Service:
-    """Holds no state: the login is looked up for each request, so that it can be pruned or forgotten."""
+    """Stateless: the token cache is looked up for each request, so that it can be dropped."""
 
     def __init__(
         self,
-        login: Callable[[], Login],
-        thread_line: Callable[[], Line],
-        new_line: Callable[[], Line],
+        token_cache: Callable[[], TokenCache],
+        pool_of_thread: Callable[[], ConnectionPool],
+        new_pool: Callable[[], ConnectionPool],
         timeout_s: float,
     ) -> None:
-        self.login = login
-        self.new_line = new_line
+        self.token_cache = token_cache
+        self.new_pool = new_pool
         self.timeout_s = timeout_s
-        self._thread_line = thread_line
+        self._pool_of_thread = pool_of_thread
 
     def begin(self, what: str) -> Call:
-        return Call(what, self._thread_line(), self.timeout_s)
+        return Call(what, self._pool_of_thread(), self.timeout_s)
 
     def as_admin(
         self,
@@ -38,20 +38,20 @@ class Service:
         query: Mapping[str, str | int] | None = None,
     ) -> Reply:
         """Returns any answer but a rate limit or a refusal of our credentials."""
-        login = self.login()
+        cache = self.token_cache()
 
-        def attempt(grant: Grant) -> Reply:
-            grant.limit.check(call)
-            url = service_url(grant.service_url, path, query)
-            return grant.limit.observe(call.send(login.route(call), method, url, grant.token, body))
+        def attempt(token: AdminToken) -> Reply:
+            token.limit.check(call)
+            url = service_url(token.service_url, path, query)
+            return token.limit.observe(call.send(cache.network(call), method, url, token.value, body))
 
-        grant = login.grant(call)
-        reply = attempt(grant)
+        token = cache.token(call)
+        reply = attempt(token)
         if reply.is_refusal:
-            reply = attempt(login.replace(call, grant, revoked=reply.status == 401))
+            reply = attempt(cache.replace(call, token, revoked=reply.status == 401))
         if reply.is_refusal:
-            advice = f"check the permissions of the credentials in {login.sources.name}"
-            raise login.remember(reply.failure(Cause.CREDENTIALS_REJECTED, advice))
+            advice = f"check the permissions of the credentials in {cache.reader.name}"
+            raise cache.remember(reply.failure(Cause.CREDENTIALS_REJECTED, advice))
         return reply
 
     def as_listener(
@@ -63,14 +63,14 @@ class Service:
         body: object = None,
         headers: Mapping[str, str] | None = None,
     ) -> Reply:
-        """A request with a queue's token, which works on while no admin token can be had."""
-        login = self.login()
-        grant = login.last_grant
-        if grant is not None:
-            grant.limit.check(call)
-        reply = call.send(login.route(call), method, url, token, body, headers=headers)
-        if grant is not None:
-            return grant.limit.observe(reply)
+        """A request with a queue's token, which needs no valid admin token."""
+        cache = self.token_cache()
+        admin = cache.last_token
+        if admin is not None:
+            admin.limit.check(call)
+        reply = call.send(cache.network(call), method, url, token, body, headers=headers)
+        if admin is not None:
+            return admin.limit.observe(reply)
         if reply.is_rate_limit:
             raise reply.failure(Cause.RATE_LIMITED)
         return reply

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from events.failures import CallFailed, Cause
 from workers.github.call import Call
-from workers.github.decoding import read_session
 from workers.github.model import Session
 from workers.github.reply import Reply
 from workers.github.service import Service
 from workers.github.urls import SCALE_SETS, session_path
+from workers.github.wire import read_session
 
 
 def create(service: Service, call: Call, scale_set_id: int, owner: str) -> Session:
@@ -42,7 +42,7 @@ def delete(service: Service, call: Call, scale_set_id: int, session_id: str) -> 
 
 def _session_error(reply: Reply) -> CallFailed:
     failed = reply.error(about_scale_set=True)
-    # Any 404 will do here: wrongly giving up a session costs 90 s, and wrongly keeping one has no end.
+    # Any 404 counts: giving up a live session costs 90 s, but a dead one would be retried for ever.
     if reply.status == 404 and failed.cause is not Cause.SCALE_SET_GONE:
         return reply.failure(Cause.SESSION_GONE)
     return failed

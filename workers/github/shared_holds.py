@@ -11,7 +11,7 @@ from redis import RedisError
 
 from events.log import Store
 from events.log.store import milliseconds
-from workers.github.holds import MemoryHolds
+from workers.github.rate_limits import MemoryRateLimits
 
 _FRESH_S = 1.0
 
@@ -21,7 +21,7 @@ class SharedHolds:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known = MemoryHolds()
+        self._known = MemoryRateLimits()
         self._refresh = cached(TTLCache[object, None](math.inf, _FRESH_S), lock=threading.Lock())(self._read)
 
     def get(self, key: str, /) -> float:

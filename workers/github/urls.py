@@ -22,5 +22,5 @@ def service_url(base: str, path: str, query: Mapping[str, str | int] | None = No
 
 
 def session_path(scale_set_id: int, session_id: str) -> str:
-    # The id may come from an object's status, so it must not be able to climb to the scale set's path.
+    # The id may come from an object's status, so dots are escaped: ".." would address the scale set.
     return f"{SCALE_SETS}/{scale_set_id}/sessions/{quote(session_id, safe='').replace('.', '%2E')}"

@@ -50,7 +50,7 @@ def read_vault_secret(vault: Vault, proxies: Proxies, name: str) -> str:
                 **_CLIENT_OPTIONS,
             )
         except OSError as error:
-            # Not "missing", which lets a deletion give up: the entry is there, and a mount cures this.
+            # Not CREDENTIALS_MISSING, on which a teardown gives up: mounting the file fixes this.
             reason = f"{settings.certificate_path}: {error.strerror}; mount it in the controller's pods"
             raise failure(Cause.CREDENTIALS_FORBIDDEN, reason) from None
         except (ValueError, TypeError):
@@ -80,7 +80,7 @@ def _settings_problem(vault_type: str, settings: AzureKeyVault, name: str) -> st
 
 
 def _cause(error: Any) -> Cause:
-    # Only the vault's own word counts as "not found": the SDK raises the same class for any 404.
+    # Only the vault's own error code counts as "not found": the SDK raises the same class for any 404.
     if error.status_code == 404 and getattr(error.error, "code", "") == "SecretNotFound":
         return Cause.CREDENTIALS_MISSING
     if error.status_code == 429:

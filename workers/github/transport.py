@@ -39,7 +39,7 @@ class PollInterrupted(Exception):
     """`MessageQueue.interrupt` was called. Nothing is lost: unacknowledged messages come again."""
 
 
-class Line:
+class ConnectionPool:
     """Used by one thread, since httpcore's pool is slow when shared; only `interrupt` is for others.
 
     It hands out httpx transports rather than clients, which would log each URL and carry cookies from
@@ -48,7 +48,7 @@ class Line:
 
     def __init__(self, stand_in: httpx.BaseTransport | None = None) -> None:
         self._stand_in = stand_in
-        self._guard = _Guard()
+        self._canceller = _Canceller()
         self._transports = _Transports(_TRANSPORTS_KEPT)
         weakref.finalize(self, self._transports.close)
 
@@ -56,26 +56,26 @@ class Line:
         self, proxy: ProxyAddress | None, trust: ssl.SSLContext, deadline: float
     ) -> httpx.BaseTransport:
         """The transport for an exchange that must end by `deadline`, on the monotonic clock."""
-        self._guard.deadline = deadline
-        self._guard.time_left()
+        self._canceller.deadline = deadline
+        self._canceller.time_left()
         if self._stand_in is not None:
             return self._stand_in
         if (proxy, trust) not in self._transports:
-            self._transports[proxy, trust] = _Transport(proxy, trust, _Backend(self._guard))
+            self._transports[proxy, trust] = _Transport(proxy, trust, _Backend(self._canceller))
         return self._transports[proxy, trust]
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        self._guard.listening = True
+        self._canceller.is_interruptible = True
         try:
-            self._guard.raise_if_interrupted()
+            self._canceller.raise_if_interrupted()
             yield
         finally:
-            self._guard.listening = False
+            self._canceller.is_interruptible = False
 
     def interrupt(self) -> None:
         """Aborts the `interruptible` block that is running, or else the next one."""
-        self._guard.interrupt()
+        self._canceller.interrupt()
 
     def close(self) -> None:
         self._transports.close()
@@ -126,12 +126,12 @@ class _Transports(LRUCache[tuple[ProxyAddress | None, ssl.SSLContext], _Transpor
             self.popitem()
 
 
-class _Guard:
-    """The deadline and the interruption that every wait on a line obeys."""
+class _Canceller:
+    """The deadline and the interruption that every wait on these connections obeys."""
 
     def __init__(self) -> None:
         self.deadline = 0.0
-        self.listening = False
+        self.is_interruptible = False
         self._interrupted = False
         self._waiting_on: socket.socket | None = None
         self._changed = threading.Condition()
@@ -140,14 +140,14 @@ class _Guard:
         with self._changed:
             self._interrupted = True
             self._changed.notify_all()
-            if self.listening and self._waiting_on is not None:
+            if self.is_interruptible and self._waiting_on is not None:
                 with suppress(OSError):
                     # An SSLSocket's own method would drop the TLS state under the thread that reads.
                     socket.socket.shutdown(self._waiting_on, socket.SHUT_RDWR)
 
     def raise_if_interrupted(self) -> None:
         with self._changed:
-            if self.listening and self._interrupted:
+            if self.is_interruptible and self._interrupted:
                 self._interrupted = False
                 raise PollInterrupted from None
 
@@ -171,7 +171,7 @@ class _Guard:
                 self.raise_if_interrupted()
 
     def establish(self, connect: Callable[[float], httpcore.NetworkStream]) -> httpcore.NetworkStream:
-        """Connects on a thread that can be left behind: a DNS look-up has no timeout and no socket."""
+        """Connects on a thread that can be abandoned: a DNS look-up has no timeout and no socket."""
         timeout_s = min(self.time_left(), _CONNECT_TIMEOUT_S)
         outcome: list[httpcore.NetworkStream | Exception] = []
         abandoned = False
@@ -192,7 +192,7 @@ class _Guard:
         with self._changed:
             # Waiting to the deadline gives a host's next address its turn after the first timed out.
             left_s = self.deadline - time.monotonic()
-            self._changed.wait_for(lambda: outcome or (self.listening and self._interrupted), left_s)
+            self._changed.wait_for(lambda: outcome or (self.is_interruptible and self._interrupted), left_s)
             if not outcome:
                 abandoned = True
                 self.raise_if_interrupted()
@@ -203,8 +203,8 @@ class _Guard:
 
 
 class _Backend(httpcore.NetworkBackend):
-    def __init__(self, guard: _Guard) -> None:
-        self._guard = guard
+    def __init__(self, canceller: _Canceller) -> None:
+        self._canceller = canceller
 
     def connect_tcp(
         self,
@@ -215,29 +215,29 @@ class _Backend(httpcore.NetworkBackend):
         socket_options: Iterable[httpcore.SOCKET_OPTION] | None = None,
     ) -> httpcore.NetworkStream:
         backend = httpcore.SyncBackend()
-        return self._guard.establish(
+        return self._canceller.establish(
             lambda left_s: backend.connect_tcp(host, port, left_s, None, _KEEP_ALIVE)
         )
 
 
 class _Stream(httpcore.NetworkStream):
-    def __init__(self, stream: httpcore.NetworkStream, guard: _Guard) -> None:
+    def __init__(self, stream: httpcore.NetworkStream, canceller: _Canceller) -> None:
         self._stream = stream
-        self._guard = guard
+        self._canceller = canceller
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        with self._guard.waiting_on(self._stream) as left_s:
+        with self._canceller.waiting_on(self._stream) as left_s:
             return self._stream.read(max_bytes, left_s)
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        with self._guard.waiting_on(self._stream) as left_s:
+        with self._canceller.waiting_on(self._stream) as left_s:
             self._stream.write(buffer, left_s)
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.NetworkStream:
         try:
-            return self._guard.establish(
+            return self._canceller.establish(
                 lambda left_s: self._stream.start_tls(ssl_context, server_hostname, left_s)
             )
         except BaseException:

@@ -11,9 +11,9 @@ from events.access import Access, Proxy, ProxyServer, Vault
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.github.credentials import Credential, malformed, parse_credential
-from workers.github.decoding import parse_json, to_text
 from workers.github.proxies import Proxies, ProxyAddress
-from workers.github.route import Route, trusting
+from workers.github.route import Network, tls_context
+from workers.github.wire import parse_json, to_text
 
 # Takes the vault, the proxies that lead to it and an entry's name; returns the entry's text.
 VaultReader: TypeAlias = Callable[[Vault, Proxies, str], str]
@@ -25,7 +25,7 @@ class ObjectFinder(Protocol):
     def find(self, kind: str, ns: str, name: str, /) -> dict[str, Any] | None: ...
 
 
-class Sources:
+class SecretReader:
     """Nothing is cached here: each method reads afresh."""
 
     def __init__(self, access: Access, cluster: ObjectFinder, read_vault: VaultReader) -> None:
@@ -40,8 +40,8 @@ class Sources:
             raise CallFailed(Cause.CREDENTIALS_MISSING, "githubConfigSecret is empty: name a Secret there")
         return parse_credential(self._values(self._access.secret, self._vault), self.name)
 
-    def route(self) -> Route:
-        return Route(self._proxies(self._access.proxy, self._vault, "proxy"), self._trust())
+    def network(self) -> Network:
+        return Network(self._proxies(self._access.proxy, self._vault, "proxy"), self._trust())
 
     def proxy_environment(self) -> dict[str, str]:
         # The controller's own proxy variables are never passed on to runners.
@@ -78,7 +78,7 @@ class Sources:
         tls = self._access.tls
         ref = tls.certificate_from.config_map_key_ref if tls and tls.certificate_from else None
         if ref is None:
-            return trusting(None)
+            return tls_context(None)
         source = f"ConfigMap {self._access.namespace}/{ref.name}"
         found = self._find("ConfigMap", ref.name)
         pem = ((found or {}).get("data") or {}).get(ref.key)
@@ -86,13 +86,13 @@ class Sources:
             pem = _decode(binary[ref.key])
         if pem is None:
             if ref.optional:
-                return trusting(None)
+                return tls_context(None)
             problem = "does not exist" if found is None else f"has no key {ref.key!r}"
             raise CallFailed(
                 Cause.CREDENTIALS_MISSING, scrub(f"{source} {problem}: githubServerTLS needs it")
             )
         try:
-            return trusting(pem)
+            return tls_context(pem)
         except ValueError:
             raise malformed(
                 source, f"has no valid certificate under {ref.key!r}: put the CA there as PEM"

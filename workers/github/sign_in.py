@@ -1,4 +1,4 @@
-"""The token chain: from a credential, through GitHub's REST API, to a token for the Actions service."""
+"""Exchanges a credential, through GitHub's REST API, for an admin token of the Actions service."""
 
 import os
 import time
@@ -9,41 +9,43 @@ from events.access import ConfigUrl
 from events.failures import Cause
 from workers.github.call import Call
 from workers.github.credentials import App, Credential, digest
-from workers.github.holds import Holds, Limit
 from workers.github.model import Confidential
+from workers.github.rate_limits import RateLimit, RateLimits
 from workers.github.reply import Reply
-from workers.github.route import Route
+from workers.github.route import Network
 
 _MARGIN_S = 60.0
 _ASSUMED_LIFETIME_S = 300.0
 
 
-class Grant(Confidential, frozen=True):
-    """An admin token. Times are unix seconds."""
+class AdminToken(Confidential, frozen=True):
+    """Times are unix seconds."""
 
     shown = ("expires_at",)
 
     service_url: str
-    token: str
+    value: str
     renew_at: float
     expires_at: float
-    limit: Limit
+    limit: RateLimit
 
 
-def run_chain(
-    call: Call, route: Route, config: ConfigUrl, credential: Credential, source: str, holds: Holds
-) -> Grant:
+def sign_in(
+    call: Call, network: Network, config: ConfigUrl, credential: Credential, source: str, limits: RateLimits
+) -> AdminToken:
     """`source` says where the credential is kept, for messages."""
     api = config.api_base(force_ghes="GITHUB_ACTIONS_FORCE_GHES" in os.environ)
     holder = digest(credential, api)
-    rest_limit = Limit(holds, f"rest:{holder}", source)
-    service_limit = Limit(holds, f"service:{holder}", source)
+    rest_limit = RateLimit(limits, f"rest:{holder}", source)
+    service_limit = RateLimit(limits, f"service:{holder}", source)
     rest_limit.check(call)
     service_limit.check(call)  # a token that could not be used yet is not worth the quota
 
     def exchange(what: str, path: str, token: str, advice: str) -> str:
         step = call.step(f"get {what} with {source}")
-        reply = step.send(route, "POST", api + path, token, headers={"Accept": "application/vnd.github+json"})
+        reply = step.send(
+            network, "POST", api + path, token, headers={"Accept": "application/vnd.github+json"}
+        )
         _require_success(rest_limit.observe(reply), (400, 404, 422), advice)
         if issued := reply.fields.token("token"):
             return issued
@@ -60,7 +62,7 @@ def run_chain(
 
     step = call.step(f"sign in to the Actions service with {source}")
     body = {"url": config.url, "runner_event": "register"}
-    reply = step.send(route, "POST", f"{api}/actions/runner-registration", token, body, scheme="RemoteAuth")
+    reply = step.send(network, "POST", f"{api}/actions/runner-registration", token, body, scheme="RemoteAuth")
     # GitHub has just issued this token, so a 404 or 422 here is a fault of its own.
     _require_success(rest_limit.observe(reply), (), advice)
     service_url, token = reply.fields.token("url"), reply.fields.token("token")
@@ -69,7 +71,9 @@ def run_chain(
     now = time.time()
     lifetime_s = _lifetime_s(token, now)
     expires_at = now + lifetime_s
-    return Grant(service_url, token, expires_at - min(_MARGIN_S, lifetime_s / 2), expires_at, service_limit)
+    return AdminToken(
+        service_url, token, expires_at - min(_MARGIN_S, lifetime_s / 2), expires_at, service_limit
+    )
 
 
 def _require_success(reply: Reply, also_rejections: tuple[int, ...], advice: str) -> None:
@@ -91,7 +95,7 @@ def _permission_advice(config: ConfigUrl, credential: Credential) -> str:
 
 
 def _lifetime_s(token: str, now: float) -> float:
-    """With no readable expiry, or one that our clock puts in the past, a 401 will tell us instead."""
+    """Assumes a short one if the expiry is unreadable, or past by our clock. A 401 renews it anyway."""
     try:
         expiry = jwt.decode(token, options={"verify_signature": False}).get("exp")
     except jwt.PyJWTError:
