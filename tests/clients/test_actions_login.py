@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from events.failures import CallFailed, Cause
 from tests.clients.fakes import ACCESS, PAT, failure, service_error
 from tests.clients.servers import key_pem
-from workers.github import Connections, MemoryRateLimits
+from workers.github import Connections
+from workers.github.rate_limits import MemoryRateLimits
 
 APP = {"github_app_id": "12", "github_app_installation_id": "34", "github_app_private_key": "not a key"}
 
@@ -165,15 +166,12 @@ def test_concurrent_calls_share_one_sign_in_and_then_run_side_by_side(client, gi
     assert (github.sign_ins, secrets.reads) == (1, 1)
 
 
-def test_forgotten_and_idle_logins_are_dropped(clock, connections, client, github):
+def test_idle_token_caches_are_dropped(clock, connections, client):
     client.get_scale_set(7)
-    connections.forget(ACCESS)
-    client.get_scale_set(7)
-    assert github.sign_ins == 2
     clock.tick(1000)
     other = replace(ACCESS, url="https://github.com/other")
     connections.client(other).get_scale_set(7)
-    assert list(connections._logins) == [other]
+    assert list(connections._caches) == [other]
 
 
 @pytest.mark.parametrize(

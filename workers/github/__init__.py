@@ -4,7 +4,6 @@ from workers.github.client import ActionsClient
 from workers.github.connections import Connections
 from workers.github.model import Group, JitConfig, JobEntry, Message, Runner, ScaleSet, Session
 from workers.github.queue import EmptyPoll, MessageQueue
-from workers.github.rate_limits import MemoryRateLimits, RateLimits
 from workers.github.transport import PollInterrupted
 
 __all__ = [
@@ -14,11 +13,9 @@ __all__ = [
     "Group",
     "JitConfig",
     "JobEntry",
-    "MemoryRateLimits",
     "Message",
     "MessageQueue",
     "PollInterrupted",
-    "RateLimits",
     "Runner",
     "ScaleSet",
     "Session",

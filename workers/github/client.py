@@ -1,19 +1,20 @@
 """The operations on runner groups, scale sets, runners and sessions."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
-from events.failures import Cause
-from workers.github import sessions
+from events.failures import CallFailed, Cause
 from workers.github.call import Call
 from workers.github.model import Group, JitConfig, Runner, ScaleSet, Session
 from workers.github.reply import Reply
 from workers.github.service import Service
-from workers.github.urls import GROUPS, RUNNERS, SCALE_SETS
-from workers.github.wire import Fields, read_runner, read_scale_set
+from workers.github.urls import GROUPS, RUNNERS, SCALE_SETS, session_path
+from workers.github.wire import Fields, read_runner, read_scale_set, read_session
 
 # A runner that updates itself is out of step with its image. Sent on updates too, lest they reset it.
 _NO_SELF_UPDATE = {"RunnerSetting": {"disableUpdate": True}}
 _RUNNER_NOT_FOUND = ("AgentNotFound", "RunnerNotFound")
+_ALREADY_CLOSED = (Cause.SESSION_GONE, Cause.SCALE_SET_GONE)
 
 
 class ActionsClient:
@@ -116,15 +117,41 @@ class ActionsClient:
 
     def create_session(self, scale_set_id: int, owner: str) -> Session:
         call = self.service.begin(f"open a session on scale set {scale_set_id}")
-        return sessions.create(self.service, call, scale_set_id, owner)
+        reply = self.service.as_admin(
+            call, "POST", f"{SCALE_SETS}/{scale_set_id}/sessions", {"ownerName": owner}
+        )
+        if reply.status == 409:
+            raise reply.failure(Cause.SESSION_CONFLICT)
+        if not reply.ok:
+            raise reply.error(about_scale_set=True)
+        return self._usable_session(call, scale_set_id, reply)
 
-    def refresh_session(self, scale_set_id: int, session_id: str) -> Session:
-        call = self.service.begin(f"refresh the session of scale set {scale_set_id}")
-        return sessions.refresh(self.service, call, scale_set_id, session_id)
+    def refresh_session(self, scale_set_id: int, session_id: str, call: Call | None = None) -> Session:
+        call = call or self.service.begin(f"refresh the session of scale set {scale_set_id}")
+        if not session_id:
+            raise call.failure(Cause.SESSION_GONE, "it has no id")
+        reply = self.service.as_admin(call, "PATCH", session_path(scale_set_id, session_id))
+        if not reply.ok:
+            raise _session_error(reply)
+        return self._usable_session(call, scale_set_id, reply)
 
-    def delete_session(self, scale_set_id: int, session_id: str) -> None:
-        call = self.service.begin(f"close the session of scale set {scale_set_id}")
-        sessions.delete(self.service, call, scale_set_id, session_id)
+    def delete_session(self, scale_set_id: int, session_id: str, call: Call | None = None) -> None:
+        if not session_id:
+            return
+        call = call or self.service.begin(f"close the session of scale set {scale_set_id}")
+        reply = self.service.as_admin(call, "DELETE", session_path(scale_set_id, session_id))
+        if not reply.ok and (failed := _session_error(reply)).cause not in _ALREADY_CLOSED:
+            raise failed
+
+    def _usable_session(self, call: Call, scale_set_id: int, reply: Reply) -> Session:
+        session = read_session(reply.fields)
+        if not session.id:
+            raise reply.unreadable("session id")
+        if not session.queue_url or not session.token:
+            with suppress(CallFailed):  # left open, it would block the next one until it lapses
+                self.delete_session(scale_set_id, session.id, call)
+            raise reply.unreadable("message queue URL or token")
+        return session
 
     def _ask(self, what: str, method: str, path: str, body: object = None) -> Reply:
         return self.service.as_admin(self.service.begin(what), method, path, body)
@@ -160,6 +187,14 @@ def _scale_set(reply: Reply, *, by_id: bool) -> ScaleSet:
     if not reply.fields.count("id"):
         raise reply.unreadable("scale set")
     return read_scale_set(reply.fields)
+
+
+def _session_error(reply: Reply) -> CallFailed:
+    failed = reply.error(about_scale_set=True)
+    # Any 404 counts: giving up a live session costs 90 s, but a dead one would be retried for ever.
+    if reply.status == 404 and failed.cause is not Cause.SCALE_SET_GONE:
+        return reply.failure(Cause.SESSION_GONE)
+    return failed
 
 
 def _require_deleted(reply: Reply) -> None:

@@ -44,11 +44,6 @@ class Connections:
             Service(lambda: self._token_cache(access), self._pool_of_thread, self._new_pool, self._timeout_s)
         )
 
-    def forget(self, access: Access) -> None:
-        """Drops the cached token, so that the next call reads the credentials again."""
-        with self._lock:
-            self._caches.pop(access, None)
-
     def proxy_environment(self, access: Access) -> dict[str, str]:
         """The data of the runners' proxy Secret, read afresh. It holds the proxy's password."""
         return self._token_cache(access).reader.proxy_environment()

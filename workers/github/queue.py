@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 
 from events.failures import Cause
-from workers.github import sessions
 from workers.github.call import Call
 from workers.github.client import ActionsClient
 from workers.github.model import Message, Session
@@ -23,6 +22,7 @@ class MessageQueue:
 
     def __init__(self, client: ActionsClient, scale_set_id: int, session: Session) -> None:
         self.session = session
+        self._client = client
         self._service = client.service
         self.scale_set_id = scale_set_id
         self._pool = client.service.new_pool()
@@ -102,5 +102,5 @@ class MessageQueue:
             return reply
         call = self._begin(f"refresh the session of scale set {self.scale_set_id}")
         call.secrets.add(self.session.token)
-        self.session = sessions.refresh(self._service, call, self.scale_set_id, self.session.id)
+        self.session = self._client.refresh_session(self.scale_set_id, self.session.id, call)
         return attempt()

@@ -26,19 +26,15 @@ class TokenCache:
         self._url = url
         self._limits = limits
         self._lock = threading.Lock()
-        self._token: AdminToken | None = None
+        self.last_token: AdminToken | None = None
         self._network: Network | None = None
         self._network_read_at = 0.0
         self._failed: tuple[Failure, float] | None = None
 
     @property
     def valid_token(self) -> AdminToken | None:
-        token = self._token
+        token = self.last_token
         return token if token is not None and time.time() < token.expires_at else None
-
-    @property
-    def last_token(self) -> AdminToken | None:
-        return self._token
 
     def token(self, call: Call) -> AdminToken:
         token = self.valid_token
@@ -48,11 +44,11 @@ class TokenCache:
         if time.time() >= token.renew_at and self._lock.acquire(blocking=False):
             try:
                 with suppress(CallFailed):
-                    if self._token is token:
+                    if self.last_token is token:
                         self._renew(call.step(call.what, _EARLY_RENEWAL_SHARE))
             finally:
                 self._lock.release()
-            return self._token or token
+            return self.last_token or token
         return token
 
     def replace(self, call: Call, stale: AdminToken | None, *, revoked: bool = False) -> AdminToken:
@@ -62,7 +58,7 @@ class TokenCache:
             if current is not None and current is not stale:
                 return current
             if revoked:
-                self._token = None
+                self.last_token = None
             return self._renew(call)
 
     def remember(self, failed: CallFailed) -> CallFailed:
@@ -97,11 +93,11 @@ class TokenCache:
             failure = self._failed[0]
             raise CallFailed(failure.cause, failure.message, failure.status, failure.retry_after_s)
         try:
-            self._token = self._sign_in_with_retry(call)
+            self.last_token = self._sign_in_with_retry(call)
         except CallFailed as failed:
             self.remember(failed)
             raise
-        return self._token
+        return self.last_token
 
     def _sign_in_with_retry(self, call: Call) -> AdminToken:
         """The Secret may have been rotated just now, and GitHub at times refuses a token it just issued."""

@@ -32,7 +32,7 @@ _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
 
 
 class BodyTooLarge(Exception):
-    pass
+    """The answer exceeds `BODY_LIMIT`."""
 
 
 class PollInterrupted(Exception):
