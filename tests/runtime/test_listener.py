@@ -15,7 +15,7 @@ from sandbox.github.simulator import GitHub
 from specs.listener.poller_state import Timing
 from tests.runtime.support import KEY, commit, eventually, logged, member, running
 from workers.github import Connections
-from workers.github.shared_holds import SharedHolds
+from workers.github.shared_rate_limits import SharedRateLimits
 from workers.listener.main import Listener
 from workers.listener.session import Shared
 from workers.process.outage import RedisOutage
@@ -198,7 +198,7 @@ def test_a_second_process_takes_over_a_share_without_closing_any(world):
 
 
 def test_rate_limits_are_shared_and_outlast_redis(server, store):
-    first, second, until = SharedHolds(store), SharedHolds(connect(server.url)), time.time() + 60
+    first, second, until = SharedRateLimits(store), SharedRateLimits(connect(server.url)), time.time() + 60
     first.set("rest:digest", until)
     assert second.get("rest:digest") == until
     server.stop(save=False)

@@ -9,9 +9,9 @@ import msgspec
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
+from workers.github.network import Network
 from workers.github.proxies import ProxyAddress
 from workers.github.reply import Reply
-from workers.github.route import Network
 from workers.github.transport import BODY_LIMIT, BodyTooLarge, ConnectionPool
 
 _REDIRECTS = 5

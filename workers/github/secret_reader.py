@@ -11,8 +11,8 @@ from events.access import Access, Proxy, ProxyServer, Vault
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.github.credentials import Credential, malformed, parse_credential
+from workers.github.network import Network, tls_context
 from workers.github.proxies import Proxies, ProxyAddress
-from workers.github.route import Network, tls_context
 from workers.github.wire import parse_json, to_text
 
 # Takes the vault, the proxies that lead to it and an entry's name; returns the entry's text.

@@ -10,9 +10,9 @@ from events.failures import Cause
 from workers.github.call import Call
 from workers.github.credentials import App, Credential, digest
 from workers.github.model import Confidential
+from workers.github.network import Network
 from workers.github.rate_limits import RateLimit, RateLimits
 from workers.github.reply import Reply
-from workers.github.route import Network
 
 _MARGIN_S = 60.0
 _ASSUMED_LIFETIME_S = 300.0

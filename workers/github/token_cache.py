@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from events.access import parse_config_url
 from events.failures import CallFailed, Cause, Failure
 from workers.github.call import Call
+from workers.github.network import Network
 from workers.github.rate_limits import RateLimits
-from workers.github.route import Network
 from workers.github.secret_reader import SecretReader
 from workers.github.sign_in import AdminToken, sign_in
 

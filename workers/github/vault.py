@@ -9,8 +9,8 @@ import urllib3
 from events.access import AzureKeyVault, Vault
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
+from workers.github.network import verify_as_go_does
 from workers.github.proxies import Proxies
-from workers.github.route import verify_as_go_does
 
 _AZURE = "azure_key_vault"
 _SECRET_NAME = re.compile(r"[A-Za-z0-9-]{1,127}")

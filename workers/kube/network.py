@@ -10,8 +10,8 @@ import urllib3
 from kubernetes.client import ApiClient
 
 from events.failures import CallFailed
+from workers.github.network import verify_as_go_does
 from workers.github.proxies import Proxies, ProxyAddress
-from workers.github.route import verify_as_go_does
 from workers.kube.kubeconfig import ClusterEntry, Unusable
 from workers.kube.user import basic_login
 

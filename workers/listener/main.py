@@ -13,7 +13,7 @@ from events.log.listening import SessionLeases, Survey
 from events.log.scripts import SESSIONS_CHANNEL
 from specs.listener.poller_state import Timing
 from workers.github import Connections
-from workers.github.shared_holds import SharedHolds
+from workers.github.shared_rate_limits import SharedRateLimits
 from workers.kube import Cluster
 from workers.listener.session import SessionDriver, Shared
 from workers.process import health
@@ -32,7 +32,7 @@ _STOP_S = 2.8
 
 def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
     store = connect(config.redis_url)
-    leases, connections = SessionLeases(store, config.lease_s), Connections(cluster, SharedHolds(store))
+    leases, connections = SessionLeases(store, config.lease_s), Connections(cluster, SharedRateLimits(store))
     meter = None
     if config.metrics_addr:
         from workers.metrics.jobs import JobMeter

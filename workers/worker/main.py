@@ -11,7 +11,7 @@ from redis import RedisError
 from events.log import connect
 from events.log.working import Membership
 from workers.github import Connections
-from workers.github.shared_holds import SharedHolds
+from workers.github.shared_rate_limits import SharedRateLimits
 from workers.kube import Cluster
 from workers.process import health
 from workers.process.config import Config
@@ -40,7 +40,7 @@ def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
 class Worker:
     def __init__(self, config: Config, cluster: Cluster, stop: threading.Event) -> None:
         store = connect(config.redis_url)
-        executor = Executor(cluster, Connections(cluster, SharedHolds(store)), config.settings.namespace)
+        executor = Executor(cluster, Connections(cluster, SharedRateLimits(store)), config.settings.namespace)
         meter = None
         if config.metrics_addr:
             from workers.metrics.work import WorkMeter

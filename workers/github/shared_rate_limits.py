@@ -16,7 +16,7 @@ from workers.github.rate_limits import MemoryRateLimits
 _FRESH_S = 1.0
 
 
-class SharedHolds:
+class SharedRateLimits:
     """Asks Redis about a key at most once a second, and falls back on what this process knows."""
 
     def __init__(self, store: Store) -> None:
