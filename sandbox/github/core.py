@@ -46,7 +46,9 @@ class Core:
     def scope(self, name: str = DEFAULT_SCOPE) -> Scope:
         key = scope_key(name)
         if key not in self.scopes:
-            self.scopes[key] = Scope(key, self.world)
+            owner, _, repository = key.partition("/")
+            organization = self.scope(owner) if repository and owner != "enterprises" else None
+            self.scopes[key] = Scope(key, self.world, organization)
         return self.scopes[key]
 
     # Workflows
@@ -60,6 +62,7 @@ class Core:
         result: str = "succeeded",
         name: str | None = None,
         repository: str | None = None,
+        public: bool = False,
     ) -> Job:
         """The job waits for a scale set that has every label in `runs_on`; its name is one of its labels."""
         labels = (runs_on,) if isinstance(runs_on, str) else tuple(runs_on)
@@ -76,6 +79,7 @@ class Core:
             duration_s=duration_s,
             planned_result=result,
             queued_at=self.world.now(),
+            public=public,
         )
         self.jobs.append(job)
         home.jobs.enqueue(job)
@@ -91,7 +95,18 @@ class Core:
     def cancel_job(self, job: Job) -> None:
         self.scope(job.scope).jobs.complete(job, "canceled")
 
+    def cancel_before_acceptance(self, job: Job, *, runner_exits: bool) -> None:
+        self.scope(job.scope).jobs.cancel_before_acceptance(job, runner_exits=runner_exits)
+
+    def report_completion_early(self, job: Job, result: str = "canceled") -> None:
+        self.scope(job.scope).jobs.report_completion_early(job, result)
+
     # Runner processes
+
+    def strand_runner(self, runner: Runner) -> None:
+        """It goes offline without a job, and counts as busy until `runner.stuck` is cleared."""
+        self.disconnect_runner(runner)
+        runner.stuck = True
 
     def claim_jit_config(self, jit_config: str) -> Runner | None:
         """A pod starts with this config. None if it is unknown, or if a pod has started with it before."""

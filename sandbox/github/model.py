@@ -23,9 +23,13 @@ class Settings:
     session_conflict_s: float = 90
     reassign_after_s: float = 300
     max_reassignments: int = 3
+    queued_job_fails_after_s: float = 24 * 3600
     lost_job_fails_after_s: float = 570
     started_message_delay_s: float = 0
     completed_message_delay_s: float = 0
+    start_wakes_poll: bool = False
+    completion_wakes_poll: bool = True
+    registration_cap_status: int = 429
     installation_token_ttl_s: float = 3600
     registration_token_ttl_s: float = 3600
     admin_token_ttl_s: float = 900
@@ -38,13 +42,17 @@ class Settings:
 
 
 class ServiceError(Exception):
-    """A refusal. `type_name` is the short .NET name that the service gives; the REST API gives none."""
+    """A refusal. `type_name` is the short .NET name that the service gives; the REST API gives none.
 
-    def __init__(self, status: int, type_name: str | None, message: str) -> None:
+    Newer parts of the service give an `error_kind` instead.
+    """
+
+    def __init__(self, status: int, type_name: str | None, message: str, error_kind: str = "") -> None:
         super().__init__(message)
         self.status = status
         self.type_name = type_name
         self.message = message
+        self.error_kind = error_kind
 
 
 class JobState(StrEnum):
@@ -60,6 +68,7 @@ class RunnerEnd(StrEnum):
 
     JOB_FINISHED = "job finished"
     DEREGISTERED = "deregistered"
+    JOB_NOT_FOUND = "job not found"  # it was cancelled before the runner accepted it
 
 
 @dataclass(eq=False, slots=True)
@@ -73,9 +82,11 @@ class Job:
     duration_s: float | None
     planned_result: str
     queued_at: float
+    public: bool = False  # its repository is
     state: JobState = JobState.QUEUED
     result: str | None = None
     runner_name: str | None = None
+    runner_id: int = 0
     assignments: int = 0
     assigned_at: float | None = None
     started_at: float | None = None
@@ -142,15 +153,20 @@ class Runner:
     scale_set: "ScaleSet" = field(repr=False)
     jit_config: str = field(repr=False)
     created_at: float
+    tells_if_busy: bool = True  # the older service's runner has no such field
     registered: bool = True
     online: bool = False
     started: bool = False
+    stuck: bool = False  # called busy, and refused removal, although it has no job
     job: Job | None = None
     on_end: Callable[[RunnerEnd], None] | None = field(default=None, repr=False)
 
     @property
     def busy(self) -> bool:
-        return self.job is not None
+        return self.job is not None or self.stuck
+
+
+SessionFault = Literal["poll", "token", "resume"]
 
 
 @dataclass(eq=False, slots=True)
@@ -161,16 +177,18 @@ class Session:
     last_seen: float
     open_polls: int = 0
     capacity: int = 0
+    broken: SessionFault | None = None
 
     @property
     def current(self) -> bool:
         return self.scale_set.session is self
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RunnerGroup:
     id: int
     name: str
+    allows_public_repositories: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from sandbox.github.model import (
     ScaleSet,
     ServiceError,
     Session,
+    SessionFault,
     World,
 )
 
@@ -26,11 +27,13 @@ _FIRST_MESSAGE_ID = {"broker": 100_000_001, "pipelines": 1}
 class Scope:
     """The calls that a controller makes. Ids count from 1 in each scope, so two scopes do share ids."""
 
-    def __init__(self, name: str, world: World) -> None:
+    def __init__(self, name: str, world: World, organization: "Scope | None" = None) -> None:
         self.name = name
+        self.organization = organization or self
         self.groups = {DEFAULT_GROUP_ID: RunnerGroup(DEFAULT_GROUP_ID, "Default")}
         self.scale_sets: dict[int, ScaleSet] = {}
         self.runners: dict[int, Runner] = {}
+        self.registrations_capped_until = 0.0
         self.jobs = Dispatcher(world, self._forget_runner)
         self._world = world
         self._scale_sets_by_name: dict[tuple[int, str], ScaleSet] = {}
@@ -40,9 +43,13 @@ class Scope:
 
     # Runner groups
 
-    def add_group(self, name: str) -> RunnerGroup:
+    def add_group(self, name: str, *, allows_public_repositories: bool = False) -> RunnerGroup:
+        """A group that exists, such as Default, gets the new setting."""
         group = self.find_group(name) or RunnerGroup(max(self.groups) + 1, name)
+        group.allows_public_repositories = allows_public_repositories
         self.groups[group.id] = group
+        for scale_set in self.scale_sets.values():
+            self.jobs.fill(scale_set)
         return group
 
     def find_group(self, name: str) -> RunnerGroup | None:
@@ -123,11 +130,18 @@ class Scope:
 
     def register_runner(self, scale_set_id: int, name: str, work_folder: str = "") -> Runner:
         scale_set = self.get_scale_set(scale_set_id)
+        if self._world.now() < self.organization.registrations_capped_until:
+            status, message = (
+                self._world.settings.registration_cap_status,
+                "Too many runners were configured.",
+            )
+            raise ServiceError(status, "ConfigureTooManyRunnersException", message)
         if self.find_runner(name):
             raise ServiceError(409, "AgentExistsException", f"A runner exists with the same name {name}.")
         runner_id = next(self._runner_ids)
         jit_config = self._jit_config(runner_id, name, work_folder)
         runner = Runner(runner_id, name, scale_set, jit_config, self._world.now())
+        runner.tells_if_busy = self._world.generation == "broker"
         self.runners[runner_id] = scale_set.runners[runner_id] = runner
         self._runners_by_name[name.casefold()] = self._world.runners_by_jit_config[jit_config] = runner
         return runner
@@ -144,13 +158,13 @@ class Scope:
         runner = self.runners.get(runner_id)
         if runner is None:
             return
-        if runner.job is None:
-            self._forget_runner(runner, RunnerEnd.DEREGISTERED)
-        elif force:
-            self.jobs.complete(runner.job, "failed")
-        else:
+        if runner.busy and not force:
             message = f'Runner "{runner.name}" is still running a job.'
             raise ServiceError(400, "JobStillRunningException", message)
+        if runner.job is None:
+            self._forget_runner(runner, RunnerEnd.DEREGISTERED)
+        else:
+            self.jobs.complete(runner.job, "failed")
 
     # Sessions
 
@@ -172,6 +186,8 @@ class Scope:
             raise ServiceError(404, "RunnerAdminException", f"Session {session_id} was not found.")
         if session.id != session_id:
             raise _session_expired(session_id)
+        if session.broken == "resume":
+            raise ServiceError(500, None, "An internal error occurred.", "InternalError")
         self._touch(session)
         return session
 
@@ -185,6 +201,11 @@ class Scope:
         scale_set.session = None
         self._world.wake_polls(scale_set)
 
+    def break_session(self, session: Session, how: SessionFault) -> None:
+        """Its polls get 400; or 401 whatever their token; or 401, and its refreshes 500. A new one works."""
+        session.broken = how
+        self._world.wake_polls(session.scale_set)
+
     def hold_session(self, scale_set: ScaleSet, owner: str) -> Session:
         """Put another client in the session's place, which never falls silent."""
         self.forget_session(scale_set)
@@ -196,6 +217,10 @@ class Scope:
     def poll(self, session: Session, cursor: int = 0, capacity: int | None = None) -> Message | None:
         """The next message, without waiting. A capacity holds until another poll declares one."""
         self._touch(session)
+        if session.broken == "poll":
+            raise ServiceError(400, None, "The session is invalid.", "RunnerSessionInvalid")
+        if session.broken:
+            raise ServiceError(401, "InvalidTokenException", "The token is not valid.")
         if capacity is not None:
             session.capacity = capacity
             self.jobs.fill(session.scale_set)

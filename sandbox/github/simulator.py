@@ -25,6 +25,7 @@ from sandbox.github.model import (
     RunnerGroup,
     ScaleSet,
     Session,
+    SessionFault,
     Settings,
     Violation,
 )
@@ -91,9 +92,11 @@ class GitHub:
             "github_app_private_key": pem,
         }
 
-    def add_runner_group(self, name: str, scope: str = DEFAULT_SCOPE) -> RunnerGroup:
+    def add_runner_group(
+        self, name: str, scope: str = DEFAULT_SCOPE, *, allows_public_repositories: bool = False
+    ) -> RunnerGroup:
         with self.locked() as core:
-            return core.scope(scope).add_group(name)
+            return core.scope(scope).add_group(name, allows_public_repositories=allows_public_repositories)
 
     # Jobs
 
@@ -107,6 +110,7 @@ class GitHub:
         result: str = "succeeded",
         name: str | None = None,
         repository: str | None = None,
+        public: bool = False,
     ) -> list[Job]:
         """With no duration, a job runs until `finish_job`."""
         with self.locked() as core:
@@ -118,6 +122,7 @@ class GitHub:
                     result=result,
                     name=name,
                     repository=repository,
+                    public=public,
                 )
                 for _ in range(count)
             ]
@@ -129,6 +134,18 @@ class GitHub:
     def cancel_job(self, job: Job) -> None:
         with self.locked() as core:
             core.cancel_job(job)
+
+    def cancel_before_acceptance(self, job: Job, *, runner_exits: bool = False) -> None:
+        with self.locked() as core:
+            core.cancel_before_acceptance(job, runner_exits=runner_exits)
+
+    def report_completion_early(self, job: Job, result: str = "canceled") -> None:
+        with self.locked() as core:
+            core.report_completion_early(job, result)
+
+    def offer_job(self, name: str, scope: str = DEFAULT_SCOPE) -> Job | None:
+        with self.locked() as core:
+            return core.scope(scope).jobs.offer_regardless(self.scale_set(name, scope))
 
     # Looking
 
@@ -292,6 +309,26 @@ class GitHub:
         """Another client takes the session, and keeps it until `forget_session`."""
         with self.locked() as core:
             return core.scope(scope).hold_session(self.scale_set(name, scope), holder)
+
+    def break_session(self, name: str, how: SessionFault = "poll", scope: str = DEFAULT_SCOPE) -> Session:
+        with self.locked() as core:
+            if not (session := self.scale_set(name, scope).session):
+                raise SandboxError(f"Scale set {name!r} has no session.")
+            core.scope(scope).break_session(session, how)
+            return session
+
+    def cap_registrations(self, for_s: float = math.inf, scope: str = DEFAULT_SCOPE) -> None:
+        """In the scope's whole organization. 0 lifts the cap."""
+        with self.locked() as core:
+            core.scope(scope).organization.registrations_capped_until = time.time() + for_s
+
+    def strand_runner(self, name: str, scope: str = DEFAULT_SCOPE) -> None:
+        with self.locked() as core:
+            core.strand_runner(self._runner(name, scope))
+
+    def free_runner(self, name: str, scope: str = DEFAULT_SCOPE) -> None:
+        with self.locked():
+            self._runner(name, scope).stuck = False
 
     def skew_statistics(self, name: str, assigned: int, scope: str = DEFAULT_SCOPE) -> None:
         """Report `assigned` more jobs than there are (or fewer, but never below 0), from now on."""

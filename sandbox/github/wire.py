@@ -43,6 +43,8 @@ def plain_text(status: int, text: str) -> Response:
 
 
 def refusal(error: ServiceError, settings: Settings) -> Response:
+    if error.error_kind:
+        return respond(error.status, {"errorKind": error.error_kind, "message": error.message}, settings)
     if error.type_name is None:
         return respond(error.status, {"message": error.message, "status": str(error.status)})
     name = error.type_name
@@ -104,7 +106,7 @@ def runner(value: Runner) -> Json:
         "runnerGroupId": value.scale_set.group.id,
         "runnerGroupName": value.scale_set.group.name,
         "status": "online" if value.online else "offline",
-        "busy": value.busy,
+        **({"busy": value.busy} if value.tells_if_busy else {}),
         "enabled": True,
         "ephemeral": True,
         "createdOn": timestamp(value.created_at),
@@ -132,7 +134,7 @@ def entry(value: Entry, world: World) -> Json:
     if broker:
         body["jobId"] = job.id
     if value.kind in ("JobStarted", "JobCompleted"):
-        body |= {"runnerId": job.runner.id if job.runner else 0, "runnerName": job.runner_name or ""}
+        body |= {"runnerId": job.runner_id, "runnerName": job.runner_name or ""}
     if value.kind == "JobCompleted":
         body["result"] = job.result
     return body

@@ -79,6 +79,8 @@ class RunnerProcess:
             self.output += "Running job\nJob completed\n"
             if not self._fate(HangsAfterJob):
                 self._end(0, "Runner listener exit with 0 return code, stop the service, no retry needed.")
+        elif why is RunnerEnd.JOB_NOT_FOUND:
+            self._end(0, "The job no longer exists, so this ephemeral runner stops.")
         elif not self._fate(StaysUpWhenDeregistered):
             self._end(0, "The runner registration has been deleted from the server.")
 

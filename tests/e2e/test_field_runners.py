@@ -267,7 +267,7 @@ def test_an_unschedulable_pod_is_reported_once_jobs_have_waited_but_is_kept(stag
     with set_fate(stage, fates.Unschedulable("0/3 nodes are available: 3 Insufficient nvidia.com/gpu.")):
         release = stage.install(annotations=deadlines(job_wait_limit="3s"))
         jobs = release.queue()
-        assert "Insufficient nvidia.com/gpu" in release.says("PodsNotStarting")
+        eventually(lambda: "Insufficient nvidia.com/gpu" in release.says("PodsNotStarting"))
 
     all_succeed(jobs)
     release.says("Serving")

@@ -125,14 +125,14 @@ def test_replicas_serve_each_series_once_as_listener_metrics_asks_and_show_who_i
 _HANG_ON_A_LABEL = """
 import time
 
-from workers import health
+from workers.process import health
 
 health.PATIENCE_S = 3.0
-_learn = learn
+_apply_fact = apply_fact
 
 
-def learn(state, event, touched):
-    _learn(state, event, touched)
+def apply_fact(state, event, touched):
+    _apply_fact(state, event, touched)
     if state.set and "hang" in state.set.meta.labels:
         time.sleep(3600)
 """

@@ -12,7 +12,7 @@ from tests.world.faults import GITHUB
 from workers import github
 from workers.github.reply import Reply
 from workers.github.secret_reader import SecretReader
-from workers.github.wire import Fields, read_message, read_session
+from workers.github.wire import Fields, read_message, read_runner, read_session
 
 HOST = "https://github.example.invalid"
 
@@ -134,6 +134,9 @@ class Client:
 
         return self._as_listener(session, "poll", poll, cursor, capacity)
 
+    def open_offers(self, scale_set_id):
+        return self._ask("acquirable_jobs", lambda: tuple(self.scope.get_scale_set(scale_set_id).available))
+
     def acquire(self, session, request_ids):
         self._as_listener(
             session, "acquire_jobs", lambda ids: self.scope.acquire_jobs(session, ids), request_ids
@@ -143,7 +146,7 @@ class Client:
         self._as_listener(session, "acknowledge", lambda id: self.scope.acknowledge(session, id), message_id)
 
     def _as_listener(self, session, operation, action, *arguments):
-        if not session.current:
+        if not session.current or session.broken in ("token", "resume"):
             self.refresh_session(session.scale_set.id, session.id)
         return self._send(operation, action, *arguments)
 
@@ -209,4 +212,4 @@ def _scale_set(found):
 
 
 def _runner(found):
-    return found and github.Runner(found.id, found.name, found.scale_set.id, found.online, found.busy)
+    return found and read_runner(Fields(wire.runner(found)))

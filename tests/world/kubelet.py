@@ -215,6 +215,8 @@ class Pod:
         if why is RunnerEnd.JOB_FINISHED:
             if not self._fate(fates.HangsAfterJob):
                 self._exit_with(0, "Job completed")
+        elif why is RunnerEnd.JOB_NOT_FOUND:
+            self._exit_with(0, "The job no longer exists, so this ephemeral runner stops.")
         elif not self._fate(fates.StaysUpWhenDeregistered):
             self._exit_with(0, "The runner registration has been deleted from the server.")
 

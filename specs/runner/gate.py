@@ -1,0 +1,34 @@
+"""When a pod may be deleted. `arcfold check` proves that no path through the tables gets around this."""
+
+from specs.fold.calls import succeeded
+from specs.fold.views import RunnerView
+from specs.runner import actions as do
+from specs.runner import guards as f
+from specs.runner.phases import RunnerPhase
+from statemachine import Gate, Proof
+
+POD_GATE = Gate[RunnerView](
+    "a pod whose runner may be alive is never deleted",
+    protects=(do.remove_pod, do.release),  # the runner's object takes its pod along
+    shut_by=(do.create_pod,),
+    proofs=(
+        Proof("GitHub removed the registration, or has none", when=(succeeded,), where=do.deregister),
+        Proof("The runner has exited", when=(f.pod_has_ended,)),
+        Proof("The runner has failed", when=(f.failed_without_saying_why,)),
+        Proof("Somebody else has deleted the pod", when=(f.pod_is_terminating,)),
+        Proof("No pod was asked for yet", when=(f.was_planned,), where=RunnerPhase.NEW),
+        Proof(
+            "The API server refused the pod",
+            unless=(succeeded, f.outcome_is_unknown, f.has_had_a_pod),
+            where=do.create_pod,
+        ),
+        Proof("A direct read found no pod", when=(succeeded,), unless=(f.pod_exists,), where=do.look_for_pod),
+        Proof(
+            "The one exception: a set that is going has no credentials left to ask with",
+            when=(f.set_is_winding_down,),
+            unless=(f.took_a_job,),
+            at=f.teardown_grace,
+            where=do.deregister,
+        ),
+    ),
+)
