@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 from click.core import ParameterSource
+from msgspec.structs import replace
 
 from arcfold import __version__
 from arcfold.setting_types import ADDRESS, NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
@@ -16,7 +17,6 @@ from events.settings import (
     MAY_BE_ZERO,
     TRACKING_PREFIXES,
     Deadlines,
-    Settings,
     format_duration,
 )
 from workers.process.config import MIB, Config
@@ -180,7 +180,8 @@ def build_config(values: Mapping[str, Any]) -> Config:
     prefixes = (*TRACKING_PREFIXES, *filter(None, values["exclude_label_propagation_prefix"]))
     return Config(
         redis_url=values["redis_url"] or "",
-        settings=Settings(
+        settings=replace(
+            DEFAULT_SETTINGS,
             namespace=controller_namespace(values),
             version=__version__,
             delete_on_version_mismatch=values["on_version_mismatch"] == "delete",

@@ -181,8 +181,11 @@ class LabelScaleSet(ServiceCall, frozen=True):
 
 
 class DeleteScaleSet(ServiceCall, frozen=True):
+    """Takes the scale set's session first, and so fails with a conflict while another client has it."""
+
     scale_set_id: int
     manager_binding: str = ""  # once this RoleBinding is gone, a forbidden Secret counts as missing
+    own_session: str = ""  # one of ours that may still be open
 
 
 class RegisterRunner(ServiceCall, frozen=True):

@@ -55,6 +55,7 @@ class SessionOpened(Tagged, frozen=True):
     scale_set_id: int
     session_id: str
     statistics: Statistics | None = None
+    unproven: bool = False  # it replaces one that kept failing, and that failure stands until a poll works
 
 
 class MessageReceived(Tagged, frozen=True):
@@ -76,6 +77,7 @@ class SessionRecovered(Tagged, frozen=True):
 class SessionClosed(Tagged, frozen=True):
     scale_set_id: int
     why: str = ""
+    left_open: str = ""  # its id, if GitHub did not confirm the deletion
 
 
 class Outcome(Tagged, frozen=True):

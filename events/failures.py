@@ -32,6 +32,7 @@ class Cause(StrEnum):
     SESSION_GONE = "session_gone"
     JOB_STILL_RUNNING = "job_still_running"
     RUNNER_EXISTS = "runner_exists"
+    REGISTRATIONS_CAPPED = "registrations_capped"  # in one organization, whatever the credentials
 
     # Our own.
     UNKNOWN_OUTCOME = "unknown_outcome"  # the worker that held the command died or ran out of time
@@ -48,7 +49,7 @@ CREDENTIAL_CAUSES = frozenset(
 )
 
 # GitHub did not carry out a call that failed with one of these, and will not until something changes.
-REFUSALS = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED}
+REFUSALS = CREDENTIAL_CAUSES | {Cause.SCALE_SET_GONE, Cause.RATE_LIMITED, Cause.REGISTRATIONS_CAPPED}
 MAY_HAVE_TAKEN_EFFECT = frozenset({Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME})
 
 

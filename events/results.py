@@ -15,6 +15,7 @@ class ScaleSetFound(Tagged, frozen=True):
     name: str = ""
     group: str = ""
     labels: tuple[str, ...] = ()  # those beside its name
+    adopted: bool = False  # it was to be created, but existed
 
 
 class RunnerRegistered(Tagged, frozen=True):

@@ -59,16 +59,20 @@ TRACKING_PREFIXES = ("argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "hel
 
 
 class Settings(Value, frozen=True):
+    """The defaults here are what a log means by leaving a field out. Today's are `DEFAULT_SETTINGS`."""
+
     namespace: str = "arc-systems"
     version: str = ""
     delete_on_version_mismatch: bool = False
     excluded_label_prefixes: tuple[str, ...] = TRACKING_PREFIXES
-    pod_create_timeout: float = 10.0  # what a log means by leaving it out
+    pod_create_timeout: float = 10.0
     deadlines: Deadlines = Deadlines()
+    start_lag: float = 0.0  # how late a listener may hear that a job has started
+    handover_delay: float | None = None  # until a set that is going lets go of its session
 
 
 # The API server allows a create 34 s, and admission webhooks may take most of that.
-DEFAULT_SETTINGS = Settings(pod_create_timeout=34.0)
+DEFAULT_SETTINGS = Settings(pod_create_timeout=34.0, start_lag=6.0, handover_delay=10.0)
 
 
 _UNIT_S = {"ms": 0.001, "s": 1.0, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}

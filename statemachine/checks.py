@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from statemachine.dsl import Move, Phase
+from statemachine.gate import Gate
 from statemachine.machine import Machine
 
 # A guard, or a deadline having passed, and the value that it must have.
@@ -23,9 +24,14 @@ class Finding(NamedTuple):
         return f"{self.origin}: {self.check}: {self.problem}"
 
 
-def check(machine: Machine[Any]) -> list[Finding]:
+def check(machine: Machine[Any], beside: Iterable[Machine[Any]] = ()) -> list[Finding]:
+    """The gates of the machines `beside` it bind this one too."""
     checks = (_unreachable_phases, _shadowed_moves, _silent_waits, _stuck_deletions)
-    return [finding for find in checks for finding in find(machine)]
+    gates = filter(None, dict.fromkeys(each.gate for each in (machine, *beside)))
+    return [
+        *(finding for find in checks for finding in find(machine)),
+        *(finding for gate in gates for finding in _ways_around(gate, machine)),
+    ]
 
 
 def _unreachable_phases(machine: Machine[Any]) -> Iterator[Finding]:
@@ -90,6 +96,41 @@ def _stuck_deletions(machine: Machine[Any]) -> Iterator[Finding]:
             )
 
 
+def _ways_around(gate: Gate[Any], machine: Machine[Any]) -> Iterator[Finding]:
+    """Walks the pairs of a phase and whether the gate is shut in it, and keeps the way to each."""
+    ways: dict[tuple[str, bool], tuple[str, ...]] = {(machine.initial, True): (machine.initial,)}
+    frontier = list(ways)
+    while frontier:
+        name, was_shut = here = frontier.pop(0)
+        phase = machine.phases[name]
+        for index, move in enumerate(phase.moves):
+            shut = was_shut and _can_be_taken(move, phase.moves[:index], {}, _proofs_in(gate, phase))
+            call = machine.phases[move.target].call if move.target else None
+            actions, target = (*move.do, call), move.target or name
+            if shut and (action := next((each for each in gate.protects if each in actions), None)):
+                yield Finding(
+                    move.origin,
+                    "open gate",
+                    f"`{move.label}` in phase {name} of {machine.name} runs {action.__name__} without a "
+                    f"proof, by way of {' > '.join(ways[here])}; but {gate.doc}",
+                )
+            elif (there := (target, shut or any(each in actions for each in gate.shut_by))) not in ways:
+                ways[there] = (*ways[here], target)
+                frontier.append(there)
+
+
+def _proofs_in(gate: Gate[Any], phase: Phase[Any]) -> list[Conditions]:
+    return [
+        {
+            **dict.fromkeys(proof.when, True),
+            **dict.fromkeys(proof.unless, False),
+            **({(proof.at, False): True} if proof.at else {}),
+        }
+        for proof in gate.proofs
+        if proof.where is None or proof.where in (phase.name, phase.call)
+    ]
+
+
 def _successors(machine: Machine[Any], given: Conditions) -> dict[str, set[str]]:
     return {
         phase.name: {
@@ -110,9 +151,12 @@ def _reachable(start: str, successors: Mapping[str, set[str]]) -> set[str]:
     return found
 
 
-def _can_be_taken(move: Move[Any], earlier: Iterable[Move[Any]], given: Conditions) -> bool:
+def _can_be_taken(
+    move: Move[Any], earlier: Iterable[Move[Any]], given: Conditions, without: Sequence[Conditions] = ()
+) -> bool:
+    excluded = [*_conditions_of(earlier), *without]
     return any(
-        _agree(needed, given) and not _one_always_holds(_conditions_of(earlier), {**given, **needed})
+        _agree(needed, given) and not _one_always_holds(excluded, {**given, **needed})
         for needed in _conditions_of([move])
     )
 

@@ -1,9 +1,9 @@
 """Declares that some actions may run only after a proof. `checks` verifies it along every path."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic
 
-from statemachine.dsl import Action, Deadline, Guard, S, caller
+from statemachine.dsl import Action, Deadline, Guard, S
 
 
 @dataclass(frozen=True)
@@ -25,4 +25,3 @@ class Gate(Generic[S]):
     protects: tuple[Action[S], ...]
     shut_by: tuple[Action[S], ...]
     proofs: tuple[Proof[S], ...]
-    origin: str = field(default_factory=caller)

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import transitions
 
 from statemachine.dsl import Guard, MachineError, Move, Phase, caller, named
+from statemachine.gate import Gate
 
 # At INFO, `transitions` logs every state change, which makes one five times slower.
 logging.getLogger("transitions").setLevel(logging.WARNING)
@@ -73,6 +74,7 @@ class Machine(Generic[S]):
 
     `awaiting` tells whether the subject's last call is still unanswered; no move is tried until it is.
     `deletion` names the guards that hold once the subject is being deleted, for the checks.
+    They also verify the `gate`.
     """
 
     def __init__(
@@ -82,12 +84,14 @@ class Machine(Generic[S]):
         *phases: Phase[S],
         awaiting: Guard[S] | None = None,
         deletion: tuple[Guard[S], ...] = (),
+        gate: Gate[S] | None = None,
     ) -> None:
         self.origin = caller()
         self.name = str(name)
         self.doc = doc
         self.awaiting = awaiting
         self.deletion = named("deletion", deletion, self.origin)
+        self.gate = gate
         self.phases = self._validated(phases)
         self.initial = phases[0].name
         self._advance = self._compiled().events["advance"]

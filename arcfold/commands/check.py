@@ -13,8 +13,9 @@ def command() -> int:
       shadowed        a move that an earlier one always comes before
       silent wait     a phase that waits with no deadline, and does not say for what
       stuck deletion  a phase from which a deletion cannot finish
+      open gate       a way to delete a pod whose runner may be alive
     """
-    findings = [finding for machine in MACHINES for finding in check(machine)]
+    findings = [finding for machine in MACHINES for finding in check(machine, MACHINES)]
     for finding in findings:
         click.echo(finding)
     phases = [phase for machine in MACHINES for phase in machine.phases.values()]

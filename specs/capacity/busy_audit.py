@@ -15,7 +15,7 @@ def busy_counts_disagree(v: View) -> bool:
     """The message about a job's end can be lost, and without a session none arrives."""
     counted = statistics(v.state) if v.state.phase(SESSION) == SessionPhase.LISTENING else None
     busy = v.counts.count(Tag.BUSY)
-    of_a_lost_scale_set = v.counts.count(Tag.HAS_JOB) > busy
+    of_a_lost_scale_set = v.counts.count(Tag.HAS_JOB) - v.counts.count(Tag.HELD) > busy
     return (of_a_lost_scale_set or busy > (counted.running if counted else 0)) and can_ask_github(v)
 
 

@@ -20,12 +20,15 @@ class Tag(int, Enum):
     PENDING = auto()  # wanted, and not up yet
     IDLE = auto()  # wanted, and up
     BUSY = auto()  # has a job of the current scale set
-    HAS_JOB = auto()  # has a job of any
+    HAS_JOB = auto()  # has a job of any, or is held
+    HELD = auto()  # GitHub calls it busy, but names no job
+    JOB_LOST = auto()  # dead, while GitHub still runs its job
+    WAITING_OUT = auto()  # only a job's end stands between it and its removal
     RUNNING = auto()  # as the status counts them
     FAILED = auto()
     STALE = auto()  # of an earlier revision, and could still take a job
     UNREPORTED = auto()  # finished, but the statistics may still count its job
-    SUSPECT = auto()  # exited 0, and may or may not have worked
+    SUSPECT = auto()  # ended, and may or may not have had a job
     TURNED_AWAY = auto()  # stopped by its node at once, and not replaced for a moment
     PROBE = auto()
     QUOTA = auto()
@@ -46,9 +49,12 @@ _TAG_OF_PHASE: dict[str, Tag] = {
     R.STUCK: Tag.STUCK,
     R.UNSCHEDULABLE: Tag.UNSCHEDULABLE,
     R.GATED: Tag.GATED,
-    R.BUSY: Tag.HAS_JOB,
+    R.HELD: Tag.HELD,
 }
 _PER_OWNER = frozenset({Tag.PRESENT, Tag.PENDING, Tag.RUNNING, Tag.FAILED, Tag.STALE})
+_SUSPECTED = (V.SUSPECT, V.DIED)
+# GitHub may call a runner busy for a moment after its job.
+_SETTLING_S = 5.0
 _NOBODY: frozenset[str] = frozenset()
 
 
@@ -88,6 +94,7 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
     wanted = is_wanted(runner, context)
     ours = runner.scale_set_id == context.scale_set_id and runner.url == context.url
     busy = phase == R.BUSY and live and ours
+    outlived = 0 < runner.ended_at <= runner.removal_refused_at - _SETTLING_S and phase == R.DEREGISTERING
     holds = {
         Tag.PRESENT: phase != R.GONE,
         Tag.SLOT: live or launching or phase in (R.IN_DOUBT, R.LOCATING),
@@ -96,11 +103,14 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         Tag.PENDING: wanted and (launching or (live and phase in _START_PHASES)),
         Tag.IDLE: wanted and live and phase == R.IDLE,
         Tag.BUSY: busy,
-        Tag.RUNNING: live and phase in (R.IDLE, R.BUSY),
+        Tag.HAS_JOB: phase in (R.BUSY, R.HELD),
+        Tag.JOB_LOST: ours and not runner.completed and (outlived or verdict == V.JOB_LOST),
+        Tag.WAITING_OUT: outlived or phase == R.HELD or (phase == R.BUSY and runner.job is not None),
+        Tag.RUNNING: live and phase in (R.IDLE, R.BUSY, R.HELD),
         Tag.FAILED: phase != R.GONE and verdict in (V.CRASHED, V.JOB_LOST),
         Tag.STALE: phase == R.RETIRING and not is_current(runner, context),
         Tag.UNREPORTED: bool(ours and runner.job and not (busy or runner.completed or verdict == V.SETTLED)),
-        Tag.SUSPECT: verdict == V.SUSPECT and is_current(runner, context),
+        Tag.SUSPECT: verdict in _SUSPECTED and is_current(runner, context),
         Tag.TURNED_AWAY: verdict == V.TURNED_AWAY,
         Tag.SIDECAR_CRASHED: live
         and runner.pod is not None
@@ -109,7 +119,7 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         Tag.UNMARKED: phase == R.BUSY and live and _mark_was_refused(state, runner),
         Tag.PROBE: runner.purpose != Purpose.DEMAND
         and is_current(runner, context)
-        and (verdict == V.SUSPECT or (verdict == V.OPEN and (live or launching))),
+        and (verdict in _SUSPECTED or (verdict == V.OPEN and (live or launching))),
         Tag.QUOTA: phase == R.CREATING_POD and runner.over_quota != "",
         Tag.CALL_FAILING: bool(track and track.failure),
         Tag.RETIREMENT_FAILING: phase == R.RETIRING and bool(track and track.failure),

@@ -4,6 +4,7 @@ from events.jobs import Statistics
 from specs.capacity.counts import Counts, Tag
 from specs.capacity.phases import SPARES, SparesPhase
 from specs.fold.state import State
+from specs.listener.queries import may_be_a_duplicate
 from specs.runner_set.queries import is_outdated
 from specs.scale_set.options import bounds, is_paused
 from specs.scale_set.queries import statistics
@@ -20,27 +21,37 @@ class Load:
         known = statistics(state)
         counted = known or _NO_STATISTICS
         self.minimum, self.maximum = bounds(state)
-        if is_paused(state):
+        if is_paused(state) or may_be_a_duplicate(state):
             self.minimum = 0
         busy, suspects = counts.count(Tag.BUSY), counts.count(Tag.SUSPECT)
         # GitHub goes on counting a job for a while after its runner has ended. Such jobs are taken off,
         # but only as far as it counts more than our busy runners and the jobs known to wait.
         unexplained = max(counted.running, counted.assigned - len(state.demand.waiting)) - busy
         finished = min(counts.count(Tag.UNREPORTED), max(0, unexplained))
-        not_started = max(0, counted.assigned - finished - busy)
+        # A held runner serves nobody, unless GitHub counts a running job that can only be its own.
+        held_with_job = min(counts.count(Tag.HELD), max(0, counted.running - busy - finished))
+        self.held = counts.count(Tag.HELD) - held_with_job
+        not_started = max(0, counted.assigned - finished - busy - held_with_job)
 
         self.waiting = max(0, counted.assigned - max(busy + finished, counted.running) - suspects)
-        self.uncounted = max(0, len(state.demand.waiting) - not_started) if known else 0
+        self.uncounted = max(0, len(state.demand.waiting) - not_started - held_with_job) if known else 0
         self.spares = min(self.uncounted, MOST_SPARES) if state.phase(SPARES) == SparesPhase.SPARING else 0
         self.target = min(self.minimum + not_started + busy + self.spares, self.maximum)
         if is_outdated(state):
             self.target = 0
 
-        without_job = counts.count(Tag.PENDING) + counts.count(Tag.IDLE)
+        without_job = self.without_job = counts.count(Tag.PENDING) + counts.count(Tag.IDLE)
         capacity = self.capacity = without_job + busy
         self.free_slots = self.maximum - counts.count(Tag.SLOT)
         held_back = suspects + counts.count(Tag.TURNED_AWAY)
         self.shortfall = min(self.target - capacity - held_back, self.free_slots)
+
+        # GitHub fills the capacity that we tell it with jobs that hold no place here: those that were lost,
+        # and those that run on no runner of ours, such as the last ones of a set that was moved.
+        accounted_for = counts.count(Tag.SLOT) - without_job + counts.count(Tag.UNREPORTED) + suspects
+        elsewhere = max(0, counted.running - accounted_for - len(state.demand.waiting))
+        placeless = min(counts.count(Tag.JOB_LOST) + elsewhere, unexplained - held_with_job)
+        self.extra_capacity = max(0, placeless) if counted.assigned >= self.maximum > 0 else 0
 
         # Scaling down does not take `finished` off, since for a moment GitHub may have done so too.
         tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum

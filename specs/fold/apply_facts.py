@@ -6,7 +6,7 @@ from events import commands as c
 from events import facts as f
 from events import results as r
 from events.failures import Cause, Failure
-from events.jobs import JobUpdate, Stage
+from events.jobs import Job, JobUpdate, Stage
 from events.objects import AnyObject, Kind, PodObject
 from specs.fold import inventory
 from specs.fold.state import Demand, Runner, Session, State, Track
@@ -14,6 +14,7 @@ from specs.runner.phases import RUNNER
 
 MOST_TRACKED_JOBS = 10_000
 MOST_WITHDRAWN_JOBS = 200
+MOST_EARLIER_JOBS = 8
 
 _RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
 
@@ -41,7 +42,10 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
         case f.Configured():
             state.settings, state.fingerprint = event.settings, event.fingerprint
         case f.SessionOpened():
-            state.session = Session(event.scale_set_id, event.session_id, state.now)
+            session = _session(state, event.scale_set_id)
+            session.id, session.opened_at, session.left_open = event.session_id, state.now, ""
+            if not event.unproven:
+                session.failure, session.failing_since = None, 0.0
             demand = _demand(state, event.scale_set_id)
             demand.statistics = event.statistics or demand.statistics
         case f.SessionFailed():
@@ -54,7 +58,8 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
         case f.SessionRecovered():
             _session(state, event.scale_set_id).failure = None
         case f.SessionClosed():
-            _session(state, event.scale_set_id).id = ""
+            session = _session(state, event.scale_set_id)
+            session.id, session.left_open = "", event.left_open or session.left_open
 
 
 def _is_conflict(failure: Failure) -> bool:
@@ -81,6 +86,8 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
             demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
         elif update.stage in (Stage.STARTED, Stage.COMPLETED):
             assigned_at = demand.waiting.pop(update.job.id, None)
+            if not update.runner_name:
+                demand.last_withdrawal_at = state.now
             if assigned_at and not update.runner_name:
                 demand.withdrawn[update.job.id] = assigned_at
                 if len(demand.withdrawn) > MOST_WITHDRAWN_JOBS:
@@ -93,10 +100,26 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
 
 
 def _job_on_runner(runner: Runner, update: JobUpdate, now: float) -> None:
+    if runner.job and not _is_same_job(runner.job, update.job):
+        # The start and the completion of different jobs can come in any order.
+        if update.job.id in runner.earlier_jobs:
+            return
+        is_earlier = update.stage == Stage.COMPLETED and not runner.completed
+        earlier = update.job if is_earlier else runner.job
+        runner.earlier_jobs = (*runner.earlier_jobs, earlier.id)[-MOST_EARLIER_JOBS:]
+        if is_earlier:
+            return
+        runner.job, runner.job_changed_at = None, now
+        runner.completed, runner.result, runner.completed_at = False, "", 0.0
     runner.job, runner.job_heard = runner.job or update.job, True
     runner.runner_id = runner.runner_id or update.runner_id
     if update.stage == Stage.COMPLETED:
         runner.completed, runner.result, runner.completed_at = True, update.result, now
+
+
+def _is_same_job(one: Job, other: Job) -> bool:
+    """A status that ARC wrote may hold only the request's id."""
+    return one.id in (other.id, str(other.request_id))
 
 
 def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
@@ -121,6 +144,8 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
         registration = state.registration
         registration.found, registration.found_at_url = outcome.result, request.access.url
         registration.confirmed_id, registration.failed_calls = outcome.result.id, []
+        if isinstance(request, c.RegisterScaleSet):
+            registration.adopted_id = outcome.result.id if outcome.result.adopted else 0
         registration.labels_tried = request.labels if isinstance(request, c.LabelScaleSet) else None
     elif isinstance(outcome.result, r.RunnersChecked):
         for name, standing in outcome.result.standings.items():
@@ -143,8 +168,12 @@ def _note_failed_call(state: State, call: object, failure: Failure) -> None:
 
 
 def _as_found(state: State, call: str, seen: AnyObject) -> AnyObject:
-    """If a direct read finds a pod that the watch reported as deleted, the pod only lost its label."""
-    if isinstance(seen, PodObject) and seen.uid in state.tombstones and call in state.calls:
+    """The watch brings no pod that has lost its label, which it reports as a deletion, or its owner."""
+    if (
+        isinstance(seen, PodObject)
+        and (seen.uid in state.tombstones or not seen.owner_uid)
+        and call in state.calls
+    ):
         machine, subject = state.calls[call]
         if isinstance(state.tracks[machine][subject].request, c.Look):
             return msgspec.structs.replace(seen, unwatched=True)

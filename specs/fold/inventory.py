@@ -48,9 +48,11 @@ def see(state: State, seen: AnyObject, *, direct: bool = False) -> None:
         case ListenerObject():
             listener = state.listeners.setdefault(seen.name, Listener(seen.name, state.now))
             listener.object, listener.vanished = seen, False
+            state.recorded_session = seen.status.get("sessionId") or state.recorded_session
         case SetObject():
             if not state.set:
                 state.set_seen_at = state.last_runner_at = state.now
+                state.first_status = seen.status
             elif seen.meta.annotations.get(names.RETRY) not in (
                 None,
                 state.set.meta.annotations.get(names.RETRY),
@@ -158,7 +160,7 @@ def _see_pod(state: State, pod: PodObject) -> None:
     if pod.deleting and pod.name not in state.runners and state.complete:
         return
     runner = runner_named(state, pod.name)
-    if runner.object and runner.object.uid != pod.owner_uid:
+    if runner.object and runner.object.uid != pod.owner_uid and not _lost_its_owner(pod, runner):
         return
     if runner.pod and runner.pod.live and not pod.live:
         state.room_freed_at = state.now
@@ -168,6 +170,11 @@ def _see_pod(state: State, pod: PodObject) -> None:
     runner.up_at = runner.up_at or (state.now if pod.up else 0.0)
     runner.pod_deleted_at = runner.pod_deleted_at or (state.now if pod.deleting else 0.0)
     runner.blocked_since = (runner.blocked_since or state.now) if pod.obstacle else 0.0
+
+
+def _lost_its_owner(pod: PodObject, runner: Runner) -> bool:
+    """Otherwise a pod without an owner is a stranger's namesake."""
+    return not pod.owner_uid and (pod.uid == runner.pod.uid if runner.pod else not runner.planned)
 
 
 def _see_runner(state: State, seen: RunnerObject) -> None:

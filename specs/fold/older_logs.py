@@ -53,6 +53,12 @@ RENAMED = {
 LAYOUT = 1
 
 _REWORDED = {
+    "after credentials_patience": "not scale_set_is_in_use and after credentials_patience",
+    "at termination_overdue": "pod_is_terminating and at termination_overdue",
+    **{
+        f"set_is_active and {edit}": f"set_is_active and {edit} and has_the_session"
+        for edit in ("group_differs", "name_differs", "record_is_incomplete")
+    },
     "after longest_poll": "not github_still_runs_its_job and after longest_poll",
     "runners_are_too_old and pool_is_whole": "pool_is_full and at first_runner_gets_too_old",
 }

@@ -81,7 +81,9 @@ class Runner(Struct, omit_defaults=True):
     register_failure: Failure | None = None  # unless GitHub's answer arrived
     deregister_answered_at: float = 0.0
     deregistered: RunnerDeregistered | None = None  # if the last attempt succeeded
-    job: Job | None = None
+    job: Job | None = None  # the latest: after a cancellation, a runner can take another
+    earlier_jobs: tuple[str, ...] = ()  # by id
+    job_changed_at: float = 0.0
     job_heard: bool = False  # in a message of this epoch, and not only read from its status
     completed: bool = False
     result: str = ""  # of its job, in GitHub's word
@@ -102,6 +104,7 @@ class Session(Struct, omit_defaults=True):
     opened_at: float = 0.0
     failure: Failure | None = None
     failing_since: float = 0.0
+    left_open: str = ""  # the id of one that could not be closed
 
 
 class Demand(Struct, omit_defaults=True):
@@ -110,6 +113,7 @@ class Demand(Struct, omit_defaults=True):
     waiting: dict[str, float] = {}  # assigned jobs that have not started, oldest first
     withdrawn: dict[str, float] = {}  # GitHub cancels and assigns again a job that waits too long
     last_start_at: float = 0.0
+    last_withdrawal_at: float = 0.0
 
 
 class Streak(Struct, omit_defaults=True):
@@ -140,6 +144,7 @@ class Registration(Struct, omit_defaults=True):
     found: ScaleSetFound | None = None
     found_at_url: str = ""
     labels_tried: tuple[str, ...] | None = None
+    adopted_id: int = 0
     confirmed_id: int = 0  # since the last listener came or went
     failed_calls: list[tuple[str, Cause]] = []  # to GitHub, by type, since it last showed us the scale set
 
@@ -161,6 +166,7 @@ class State(Struct, omit_defaults=True):
 
     set: SetObject | None = None
     set_seen_at: float = 0.0
+    first_status: dict[str, Any] = {}  # of the set: what earlier epochs had found out
     accepted: AcceptedSpec | None = None
     accepted_at: float = 0.0
     schedule: ApplySchedule = ApplySchedule()
@@ -175,6 +181,7 @@ class State(Struct, omit_defaults=True):
 
     order: HoldSession | None = None
     session: Session | None = None
+    recorded_session: str = ""  # the last id that a listener's status showed
     demand: Demand = field(default_factory=Demand)
     streak: Streak | None = None
     disruptions: Disruptions | None = None

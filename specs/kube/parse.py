@@ -129,13 +129,12 @@ def _listener(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> ListenerObj
 def _runner_set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> RunnerSetObject:
     runner = _mapping(spec, "ephemeralRunnerSpec")
     owner, meta = _owner(raw, Kind.SET), _meta(raw["metadata"])
-    anchored = has_anchor(raw)
     return RunnerSetObject(
         **identity,
         owner_uid=owner.get("uid", ""),
-        # Once the set is deleted, the garbage collector leaves the anchor as the only owner.
-        owner_name=owner.get("name") or (meta.labels.get(names.SET_NAME_LABEL, "") if anchored else ""),
-        anchored=anchored,
+        # The set's deletion, or a restore from a backup, takes the owner away.
+        owner_name=owner.get("name") or meta.labels.get(names.SET_NAME_LABEL, ""),
+        anchored=has_anchor(raw),
         revision=_number(spec.get("actionableRevision")),
         replicas=_number(spec.get("replicas")),
         patch_id=_number(spec.get("patchID")),

@@ -72,11 +72,19 @@ POLLER_MACHINE = Machine[PollerState](
     Phase(
         P.SETTLING,
         "Before and after each poll, deals with what the last message has left to do.",
+        go(P.LISTING_OFFERS, when=r.must_list_offers),
         go(P.ACQUIRING, when=r.can_acquire),
         go(P.ACKNOWLEDGING, unless=r.is_acknowledged),
         go(P.OPEN, when=r.has_polled, do=r.report_healthy),
         go(P.OPEN, when=r.is_stopping),
         go(P.POLLING),
+    ),
+    Phase(
+        P.LISTING_OFFERS,
+        "Asks which jobs are on offer. If that fails, it is tried again after the next poll.",
+        go(P.SETTLING, when=r.call_failed),
+        go(P.SETTLING, do=r.note_offers),
+        call=r.list_offers,
     ),
     Phase(
         P.ACQUIRING,
@@ -94,9 +102,9 @@ POLLER_MACHINE = Machine[PollerState](
     ),
     Phase(
         P.POLLING,
-        "Waits for GitHub's next message.",
+        "Waits for GitHub's next message; while a job is about to start, for a few seconds at a time.",
         go(P.SETTLING, when=r.got_message, do=r.report_message),
-        go(P.OPEN, when=(r.was_interrupted, r.was_held_after_failure), do=r.report_healthy),
+        go(P.OPEN, when=(r.was_interrupted, r.was_held), do=r.report_healthy),
         go(P.OPEN, when=r.was_interrupted, do=r.reset_back_off),
         go(
             P.OPEN, when=(r.got_empty_body, r.bodies_stay_empty), do=(r.report_failure, r.back_off_from_empty)
@@ -110,9 +118,22 @@ POLLER_MACHINE = Machine[PollerState](
     Phase(
         P.FAILED,
         "A call has failed. The log hears of each new failure once.",
+        go(P.REPLACING, when=r.session_keeps_failing, do=r.report_failure),
         go(P.CLOSED, when=(r.is_open, r.session_is_gone), do=(r.disconnect, r.report_forgotten, r.back_off)),
         go(P.OPEN, when=r.is_open, unless=r.scale_set_is_gone, do=(r.report_failure, r.back_off)),
         go(P.CLOSED, do=(r.disconnect, r.report_failure, r.back_off)),
+    ),
+    Phase(
+        P.REPLACING,
+        "Deletes a session whose calls keep failing. If that fails too, it gets one more try.",
+        go(
+            P.CLOSED,
+            when=r.call_failed,
+            unless=r.was_replaced_before,
+            do=(r.report_replaced, r.allow_one_more_try),
+        ),
+        go(P.CLOSED, do=r.report_replaced),
+        call=r.delete_failing_session,
     ),
     Phase(
         P.CLOSING,
@@ -195,7 +216,7 @@ class Poller:
             self._append_at = None
         while True:
             if v.session and not v.is_announced:  # each epoch hears of the open session before all else
-                return Append(v.epoch, v.session)
+                return Append(v.epoch, replace(v.session, unproven=v.reported is not None))
             if not v.pending:
                 taken = POLLER_MACHINE.step(v)
                 if not isinstance(taken, Taken):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from events.commands import DropSession, HoldSession
 from events.facts import MessageReceived, SessionClosed, SessionFailed, SessionOpened, SessionRecovered
 from events.failures import Cause, Failure
-from events.jobs import Stage
+from events.jobs import Stage, Statistics
 from specs.fold.views import present
 from specs.listener.phases import PollerPhase
 from specs.listener.poller_state import (
@@ -21,6 +21,8 @@ from specs.listener.poller_state import (
     Effect,
     EmptyBody,
     Interrupted,
+    ListOffers,
+    Offers,
     Open,
     Pause,
     Poll,
@@ -29,6 +31,8 @@ from specs.listener.poller_state import (
 )
 
 Effects: TypeAlias = Iterator[Effect]
+
+FAILURES_TO_REPLACE = 3
 
 _REQUEST_ID = re.compile(r"\(request [^)]*\)")
 
@@ -84,11 +88,11 @@ def follow_order(v: PollerState) -> Effects:
 
 
 def begin_attempt(v: PollerState) -> Effects:
-    yield Remember(conflict=None, has_polled=False)
+    yield Remember(conflict=None, has_polled=False, has_listed_offers=False)
 
 
 def start_over(v: PollerState) -> Effects:
-    yield Remember(followed=v.order, failures=0, retry_at=0.0, reported=None)
+    yield Remember(followed=v.order, failures=0, retry_at=0.0, reported=None, replaced_id="")
 
 
 def report_again(v: PollerState) -> Effects:
@@ -145,12 +149,14 @@ def met_conflict(v: PollerState) -> bool:
 
 
 def create_session(v: PollerState) -> Effects:
+    yield Remember(called_id="")
     yield Open(replace(present(v.followed), session_id=""))
 
 
 def resume_session(v: PollerState) -> Effects:
+    # A call's effects are worked out before its phase is entered, so this is the phase that is left.
     session_id = v.forgotten_id if v.phase == PollerPhase.CREATING else present(v.followed).session_id
-    yield Remember(resumed_id=session_id)
+    yield Remember(resumed_id=session_id, called_id=session_id)
     yield Open(replace(present(v.followed), session_id=session_id))
 
 
@@ -173,10 +179,16 @@ def accept_conflict(v: PollerState) -> Effects:
 
 
 def report_opened(v: PollerState) -> Effects:
+    opened = v.answer
+    assert isinstance(opened, SessionOpened)
+    if opened.session_id != v.called_id:
+        yield Remember(called_id=opened.session_id, session_failures=0)
     # With no failure reported, the count stays: a session that is lost again and again must back off.
-    yield Remember(forgotten_id="", failures=0 if v.reported else v.failures)
-    yield Remember(cursor=0, offers=(), is_acknowledged=True, last_poll_timed_out=False, empty_polls=0)
-    yield Remember(session=v.answer, is_announced=False, reported=None)
+    if v.reported and not v.replaced_id:
+        yield Remember(failures=0, reported=None)
+    yield Remember(cursor=0, is_acknowledged=True, last_poll_timed_out=False, empty_polls=0)
+    yield from _note_demand(v, opened.statistics, (), {})
+    yield Remember(session=opened, is_announced=False, forgotten_id="", round_trip=v.now - v.since)
 
 
 def disconnect(v: PollerState) -> Effects:
@@ -213,7 +225,37 @@ def allow_resuming(v: PollerState) -> Effects:
 
 def report_closed(v: PollerState) -> Effects:
     yield Remember(reported=None)
-    yield SessionClosed(present(v.followed).scale_set_id, v.close_reason)
+    yield _closed(v)
+
+
+def _closed(v: PollerState) -> SessionClosed:
+    held = present(v.followed)
+    return SessionClosed(held.scale_set_id, v.close_reason, held.session_id if call_failed(v) else "")
+
+
+def session_keeps_failing(v: PollerState) -> bool:
+    return _counts_against_session(v) and v.session_failures + 1 >= FAILURES_TO_REPLACE
+
+
+def _counts_against_session(v: PollerState) -> bool:
+    return v.called_id != "" and _cause(v) not in (Cause.RATE_LIMITED, Cause.SCALE_SET_GONE)
+
+
+def was_replaced_before(v: PollerState) -> bool:
+    return v.called_id == v.replaced_id
+
+
+def delete_failing_session(v: PollerState) -> Effects:
+    yield from _close(v, replace(present(v.followed), session_id=v.called_id), "its calls keep failing")
+
+
+def report_replaced(v: PollerState) -> Effects:
+    yield Remember(ended_id=v.called_id, replaced_id=v.called_id, forgotten_id="", session_failures=0)
+    yield _closed(v)
+
+
+def allow_one_more_try(v: PollerState) -> Effects:
+    yield Remember(forgotten_id=v.called_id)
 
 
 def report_forgotten(v: PollerState) -> Effects:
@@ -227,6 +269,11 @@ def report_forgotten(v: PollerState) -> Effects:
 def can_acquire(v: PollerState) -> bool:
     """A job is offered only once, so an offer that meets no capacity is kept until there is some."""
     return bool(v.offers and present(v.followed).capacity)
+
+
+def must_list_offers(v: PollerState) -> bool:
+    """An offer that an earlier session or process acknowledged is not sent again."""
+    return v.offers_are_missing and not v.has_listed_offers and present(v.followed).capacity > 0
 
 
 def is_acknowledged(v: PollerState) -> bool:
@@ -245,8 +292,9 @@ def was_interrupted(v: PollerState) -> bool:
     return isinstance(v.answer, Interrupted)
 
 
-def was_held_after_failure(v: PollerState) -> bool:
-    return _tests_recovery(v) and v.now - v.since >= v.timing.proof_of_health
+def was_held(v: PollerState) -> bool:
+    """After a timeout, a poll that is held proves nothing."""
+    return not v.last_poll_timed_out and v.now - v.since >= 0.99 * v.timing.proof_of_health
 
 
 def got_empty_body(v: PollerState) -> bool:
@@ -266,13 +314,12 @@ def _timed_out(v: PollerState) -> bool:
     return _cause(v) is Cause.UNAVAILABLE and v.now - v.since >= 0.99 * v.timing.poll_timeout
 
 
-def _tests_recovery(v: PollerState) -> bool:
-    """After a timeout, a poll that is held proves nothing."""
-    return v.reported is not None and not v.last_poll_timed_out
-
-
 def poll(v: PollerState) -> Effects:
-    interrupt_after_s = v.timing.proof_of_health if _tests_recovery(v) else None
+    interrupt_after_s = None
+    if v.reported is not None and not v.last_poll_timed_out:
+        interrupt_after_s = v.timing.proof_of_health
+    elif v.now < v.hurry_until:  # on a slow network, no answer would get through a fixed time
+        interrupt_after_s = v.timing.hurried_poll + v.round_trip
     yield Poll(v.cursor, present(v.followed).capacity, v.timing.poll_timeout, interrupt_after_s)
 
 
@@ -282,11 +329,35 @@ def report_message(v: PollerState) -> Effects:
     yield message
     # Only now that the log has it is there anything to acquire or acknowledge.
     offers = tuple(update.job.request_id for update in message.jobs if update.stage is Stage.AVAILABLE)
-    yield Remember(
-        cursor=message.message_id, offers=v.offers + offers, is_acknowledged=False, has_polled=True
-    )
+    unstarted = {id: at for id, at in v.unstarted.items() if v.now < at + v.timing.hurry}
+    for update in message.jobs:
+        unstarted.pop(update.job.id, None)
+        if update.stage is Stage.ASSIGNED:
+            unstarted[update.job.id] = v.now
+    yield Remember(cursor=message.message_id, is_acknowledged=False, has_polled=True)
+    yield from _note_demand(v, message.statistics, v.offers + offers, unstarted)
     if message.statistics:
         yield Remember(session=replace(present(v.session), statistics=message.statistics))
+
+
+def _note_demand(
+    v: PollerState, counted: Statistics | None, offers: tuple[int, ...], unstarted: dict[str, float]
+) -> Effects:
+    """The statistics can miss a job or run ahead of its start, but they know of those before this session."""
+    missing = counted.available > len(offers) if counted else v.offers_are_missing
+    expects_start = unstarted or missing or (counted and counted.assigned > counted.running)
+    yield Remember(offers=offers, offers_are_missing=missing, unstarted=unstarted)
+    yield Remember(hurry_until=v.now + v.timing.hurry if expects_start else 0.0)
+
+
+def list_offers(v: PollerState) -> Effects:
+    yield Remember(has_listed_offers=True)
+    yield ListOffers()
+
+
+def note_offers(v: PollerState) -> Effects:
+    assert isinstance(v.answer, Offers)
+    yield Remember(offers=tuple(dict.fromkeys(v.offers + v.answer.request_ids)), offers_are_missing=False)
 
 
 def acquire_jobs(v: PollerState) -> Effects:
@@ -302,7 +373,7 @@ def acknowledge(v: PollerState) -> Effects:
 
 
 def note_acknowledged(v: PollerState) -> Effects:
-    yield Remember(is_acknowledged=True)
+    yield Remember(is_acknowledged=True, round_trip=v.now - v.since)
 
 
 def note_timeout(v: PollerState) -> Effects:
@@ -313,7 +384,8 @@ def report_healthy(v: PollerState) -> Effects:
     yield CountPoll()
     if v.reported:
         yield SessionRecovered(present(v.followed).scale_set_id)
-    yield Remember(reported=None, failures=0, last_poll_timed_out=False, empty_polls=0)
+    yield Remember(reported=None, failures=0, session_failures=0, replaced_id="")
+    yield Remember(last_poll_timed_out=False, empty_polls=0)
 
 
 def limit_poll_rate(v: PollerState) -> Effects:
@@ -337,7 +409,7 @@ def report_failure(v: PollerState) -> Effects:
 def back_off(v: PollerState) -> Effects:
     failure, timing = v.answer, v.timing
     assert isinstance(failure, Failure)
-    yield Remember(failures=v.failures + 1)
+    yield Remember(failures=v.failures + 1, session_failures=v.session_failures + _counts_against_session(v))
     if failure.cause is Cause.SESSION_GONE and v.session:  # the first loss is routine
         yield Pause(_doubled(timing.retry, v.failures - 1) if v.failures else 0.0)
     elif failure.cause is Cause.SESSION_CONFLICT:

@@ -16,6 +16,8 @@ class Timing(Struct, frozen=True):
 
     poll_timeout: float = 100.0
     proof_of_health: float = 5.0  # a poll that is held this long was not refused
+    hurried_poll: float = 5.0  # a job's start wakes no poll, and comes only with the next
+    hurry: float = 360.0  # GitHub assigns a job again after 300 s, which begins this anew
     empty_pause: tuple[float, float] = (1.0, 5.0)
     empty_patience: float = 30.0
     retry: tuple[float, float] = (1.0, 10.0)
@@ -42,6 +44,14 @@ class Poll(Struct, frozen=True):
     capacity: int
     timeout_s: float
     interrupt_after_s: float | None = None
+
+
+class ListOffers(Struct, frozen=True):
+    """Answered by `Offers`."""
+
+
+class Offers(Struct, frozen=True):
+    request_ids: tuple[int, ...]
 
 
 class Acquire(Struct, frozen=True):
@@ -81,8 +91,8 @@ class Remember:
         self.fields = fields
 
 
-Call: TypeAlias = Open | Close | Poll | Acquire | Acknowledge | Disconnect | CountPoll
-Answer: TypeAlias = SessionOpened | MessageReceived | EmptyBody | Interrupted | Failure | None
+Call: TypeAlias = Open | Close | Poll | ListOffers | Acquire | Acknowledge | Disconnect | CountPoll
+Answer: TypeAlias = SessionOpened | MessageReceived | Offers | EmptyBody | Interrupted | Failure | None
 Report: TypeAlias = SessionOpened | MessageReceived | SessionFailed | SessionRecovered | SessionClosed
 Effect: TypeAlias = Call | Report | Pause | Remember
 
@@ -114,12 +124,20 @@ class PollerState(Struct):
     forgotten_id: str = ""  # given up on a 404, which a proxy in an outage answers too
     conflict: Failure | None = None  # met in this attempt
     failures: int = 0
+    called_id: str = ""  # the session that the last call was about
+    session_failures: int = 0  # of calls about it, with no poll that worked among them
+    replaced_id: str = ""  # the last one that was given up for those, until a poll works
     retry_at: float = 0.0
 
     # The open session.
     session: SessionOpened | None = None  # with the latest statistics
     cursor: int = 0
     offers: tuple[int, ...] = ()
+    offers_are_missing: bool = False  # GitHub counts more than we were sent
+    has_listed_offers: bool = False
+    unstarted: dict[str, float] = {}  # when each job was assigned
+    hurry_until: float = 0.0
+    round_trip: float = 0.0
     is_acknowledged: bool = True
     has_polled: bool = False
     last_poll_timed_out: bool = False

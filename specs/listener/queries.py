@@ -1,7 +1,9 @@
 """What the state says of a set's listeners and its session."""
 
+from events.failures import Cause
 from events.objects import ListenerObject
 from specs.fold.state import State
+from specs.status.diagnosis import Reason
 
 
 def live_listeners(state: State) -> list[ListenerObject]:
@@ -13,3 +15,17 @@ def session_id_is_known(state: State) -> bool:
     """A failure alone does not say whether a session from before this epoch is still open."""
     session = state.session
     return session is not None and bool(session.id or session.opened_at or not session.failure)
+
+
+def session_is_taken(state: State) -> bool:
+    failure = state.session.failure if state.session else None
+    return failure is not None and failure.cause == Cause.SESSION_CONFLICT
+
+
+def may_be_a_duplicate(state: State) -> bool:
+    """Others may use its scale set, and it has not had the session, so its runners would take their jobs."""
+    session, adopted_id = state.session, state.registration.adopted_id
+    if session and session.opened_at and adopted_id in (0, session.scale_set_id):
+        return False
+    shown = state.first_status.get("conditions") or ()
+    return adopted_id > 0 or any(each.get("reason") == Reason.SESSION_CONFLICT for each in shown)

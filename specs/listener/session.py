@@ -3,14 +3,13 @@
 import msgspec
 
 from events.commands import DropSession, HoldSession
-from events.failures import Cause
 from specs.capacity.counts import Tag
 from specs.fold.calls import Effects
 from specs.fold.views import View, present
 from specs.listener.phases import SESSION
 from specs.listener.phases import SessionPhase as P
-from specs.listener.queries import live_listeners, session_id_is_known
-from specs.scale_set.options import is_paused
+from specs.listener.queries import live_listeners, session_id_is_known, session_is_taken
+from specs.scale_set.options import is_paused, settings_of
 from specs.scale_set.queries import is_winding_down
 from statemachine import Machine, Phase, after, at, go, stay
 
@@ -41,8 +40,17 @@ def is_healthy(v: View) -> bool:
 
 
 def another_client_has_session(v: View) -> bool:
-    failure = v.state.session.failure if v.state.session else None
-    return failure is not None and failure.cause == Cause.SESSION_CONFLICT
+    return session_is_taken(v.state)
+
+
+def only_waits_for_jobs(v: View) -> bool:
+    return is_winding_down(v.state) and v.counts.count(Tag.PRESENT) == v.counts.count(Tag.WAITING_OUT)
+
+
+def handover_time(v: View) -> float | None:
+    """A successor needs the session, and running jobs do not."""
+    delay = settings_of(v.state).handover_delay
+    return None if delay is None else v.state.accepted_at + delay
 
 
 def conflict_timeout(v: View) -> float:
@@ -81,7 +89,8 @@ def _order(v: View) -> HoldSession | None:
         spec = listener.spec
         if listener.stopped or (spec.image and not state.listeners[listener.name].evicted):
             continue
-        order = HoldSession(spec.access, spec.scale_set_id, 0 if is_paused(state) else spec.max_runners)
+        capacity = 0 if is_paused(state) else spec.max_runners + v.load.extra_capacity
+        order = HoldSession(spec.access, spec.scale_set_id, capacity)
         recorded = "" if session_id_is_known(state) else listener.status.get("sessionId", "")
         return msgspec.structs.replace(order, session_id=_known_id(v, order) or recorded)
     return None
@@ -123,6 +132,7 @@ SESSION_MACHINE = Machine[View](
         "Messages arrive.",
         *_FOLLOW_ORDER,
         go(P.INTERRUPTED, unless=is_healthy),
+        at(handover_time, go=P.CLOSING, when=only_waits_for_jobs, do=drop_session),
         waits_for="a failure, an edit or a deletion",
     ),
     Phase(

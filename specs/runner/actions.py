@@ -12,6 +12,7 @@ from specs.fold.views import RunnerView, present
 from specs.kube import names
 from specs.kube.pods import describe_exit
 from specs.runner import guards as facts
+from specs.runner.phases import VERDICT, VerdictPhase
 from specs.runner.queries import is_wanted
 from specs.scale_set.options import annotation, settings_of
 from specs.status import reasons
@@ -20,6 +21,7 @@ from specs.status.diagnosis import Reason, sentences
 _STEPS = tuple(n.RunnerStep)
 # Neither says anything about the next runner.
 _OUR_OWN = (Cause.NOT_STARTED, Cause.UNKNOWN_OUTCOME)
+_LIMITS = (Cause.RATE_LIMITED, Cause.REGISTRATIONS_CAPPED)
 _ANY_DELETION_GIVES = ("", "Error", "Completed", "ContainerStatusUnknown", facts.POD_LOST)
 
 
@@ -56,8 +58,10 @@ def remove_pod(v: RunnerView) -> Effects:
 
 def deregister(v: RunnerView) -> Effects:
     runner, binding = v.runner, annotation(v.state, names.MANAGER_BINDING)
+    # Only a job ends a registration by itself, so one that is still there shows that the runner had none.
+    look_first = facts.exited_0_without_a_job(v) or v.state.phase(VERDICT, v.subject) == VerdictPhase.DIED
     yield c.DeregisterRunner(
-        v.access, runner.name, runner.scale_set_id, runner.runner_id, facts.exited_0_without_a_job(v), binding
+        v.access, runner.name, runner.scale_set_id, runner.runner_id, look_first, binding
     )
 
 
@@ -101,7 +105,7 @@ def record_launch_failure(v: RunnerView) -> Effects:
         found = describe(failure)
         # Each attempt gives the API server's message another name, which would rewrite the status each time.
         message = found.message.replace(v.subject, f"{v.state.name}-runner-*")
-        conclusive = failure.cause == Cause.RATE_LIMITED or (failure.timed_out and not asked_github)
+        conclusive = failure.cause in _LIMITS or (failure.timed_out and not asked_github)
         yield n.RecordFailure(
             n.RunnerStep.LAUNCH, str(found.reason), message, failure.retry_after_s, conclusive=conclusive
         )

@@ -24,6 +24,7 @@ class Context(NamedTuple):
     protected: bool  # against node drains
     retry_at: float
     marks_retry_at: float
+    last_withdrawal_at: float  # of a job that was cancelled with no runner named
 
 
 def context_of(state: State) -> Context:
@@ -41,4 +42,5 @@ def context_of(state: State) -> Context:
         switch(state, names.DRAIN_PROTECTION) is not False,
         state.retry_at,
         state.marks_retry_at,
+        state.demand.last_withdrawal_at,
     )

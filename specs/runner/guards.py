@@ -25,6 +25,8 @@ MESSAGE_GRACE_S = 1.0
 TERMINATION_SLACK_S = 30.0
 UNWATCHED_LOOK_S = 120.0
 FENCE_SLACK_S = 0.5
+START_MESSAGE_TIMEOUT_S = 10.0
+REMOVAL_INTERVAL_S = 30.0
 
 
 def was_planned(v: RunnerView) -> bool:
@@ -37,7 +39,7 @@ def object_exists(v: RunnerView) -> bool:
 
 def is_unwanted(v: RunnerView) -> bool:
     """Deleted, dismissed, of an earlier revision, or on a pod that is terminating."""
-    return not is_wanted(v.runner, v.context) or (v.pod is not None and v.pod.deleting)
+    return not is_wanted(v.runner, v.context) or pod_is_terminating(v)
 
 
 def is_of_current_revision(v: RunnerView) -> bool:
@@ -75,6 +77,10 @@ def pod_exists(v: RunnerView) -> bool:
 
 def pod_is_up(v: RunnerView) -> bool:
     return v.pod is not None and v.pod.up
+
+
+def pod_is_terminating(v: RunnerView) -> bool:
+    return v.pod is not None and v.pod.deleting
 
 
 def pod_has_ended(v: RunnerView) -> bool:
@@ -121,8 +127,12 @@ def job_completed(v: RunnerView) -> bool:
     return v.runner.completed
 
 
+def removal_was_refused(v: RunnerView) -> bool:
+    return cause(v) == Cause.JOB_STILL_RUNNING
+
+
 def took_a_job(v: RunnerView) -> bool:
-    return cause(v) == Cause.JOB_STILL_RUNNING or (job_is_known(v) and not job_completed(v))
+    return removal_was_refused(v) or (job_is_known(v) and not job_completed(v))
 
 
 def has_ended(v: RunnerView) -> bool:
@@ -166,10 +176,11 @@ def was_removed_from_outside(v: RunnerView) -> bool:
 
 
 def needs_no_deregistration(v: RunnerView) -> bool:
-    """GitHub removes the registration of a runner that finished its job."""
+    """GitHub removes the registration of a runner that finished its job, unless that was cancelled."""
     runner = v.runner
     abandoned = runner.ending is not None and runner.ending.reason == ABANDONED
-    return has_no_registration(runner) or abandoned or (runner.completed and exited_with_0(v))
+    finished = runner.completed and not runner.result.lower().startswith("cancel") and exited_with_0(v)
+    return has_no_registration(runner) or abandoned or finished
 
 
 def removal_is_done(v: RunnerView) -> bool:
@@ -201,6 +212,15 @@ def trial_end(v: RunnerView) -> float | None:
 
 def exit_grace(v: RunnerView) -> float:
     return v.deadlines.exit_grace
+
+
+def start_message_timeout(v: RunnerView) -> float:
+    return START_MESSAGE_TIMEOUT_S
+
+
+def next_removal_time(v: RunnerView) -> float:
+    failure = v.track.failure
+    return v.track.answered_at + max(REMOVAL_INTERVAL_S, failure.retry_after_s if failure else 0.0)
 
 
 def termination_overdue(v: RunnerView) -> float | None:

@@ -1,7 +1,6 @@
 """The life of one runner: its object, its registration, its one pod and its one job.
 
-A pod that may be working is deleted only from Retiring, once GitHub has removed the registration or
-reported its one job as completed.
+A pod whose runner may be alive is deleted only once GitHub has removed its registration: see gate.py.
 """
 
 from specs.fold.calls import (
@@ -15,6 +14,7 @@ from specs.fold.calls import (
 from specs.fold.views import RunnerView
 from specs.runner import actions as do
 from specs.runner import guards as f
+from specs.runner.gate import POD_GATE
 from specs.runner.phases import RUNNER
 from specs.runner.phases import RunnerPhase as P
 from statemachine import Machine, Phase, after, at, go
@@ -33,6 +33,7 @@ _AWAIT_START = (
     _RETIRE_IF_UNWANTED,
     at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
 )
+_GIVE_UP_ON_ITS_NODE = at(f.termination_overdue, go=P.ENDED, when=f.pod_is_terminating, do=do.record_ending)
 _LOOK_IF_UNWATCHED = after(f.unwatched_interval, go=P.LOCATING, when=f.pod_is_unwatched)
 
 _LAUNCH: tuple[Phase[RunnerView], ...] = (
@@ -149,15 +150,16 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         "The runner has a job, and is left alone whatever else changes.",
         *_WATCH_POD,
         go(P.FINISHING, when=f.job_completed),
-        go(P.IDLE, unless=f.has_a_job),
-        at(f.termination_overdue, go=P.ENDED, do=do.record_ending),
+        after(f.start_message_timeout, go=P.HELD, unless=f.job_is_known),
+        _GIVE_UP_ON_ITS_NODE,
         _LOOK_IF_UNWATCHED,
         waits_for="its job to end",
     ),
     Phase(
         P.FINISHING,
-        "Its job has completed, and the runner is about to exit.",
+        "GitHub says that its job has completed. It should exit, but may run on or take another job.",
         *_WATCH_POD,
+        go(P.BUSY, unless=f.job_completed),
         after(f.exit_grace, go=P.RETIRING),
     ),
 )
@@ -168,10 +170,21 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         "It is deregistered while its pod lives: the only test for idleness that has no race.",
         go(P.REMOVING_POD, when=succeeded),
         *_WATCH_POD,
+        go(P.HELD, when=(f.removal_was_refused, f.job_completed)),
         go(P.BUSY, when=f.took_a_job),
-        go(P.REMOVING_POD, when=f.job_completed),
         at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_winding_down, do=do.abandon),
         at(retry_time, go=P.RETIRING),
+        call=do.deregister,
+    ),
+    Phase(
+        P.HELD,
+        "GitHub calls it busy, but names no job. It cannot serve, and is deregistered until that works.",
+        go(P.REMOVING_POD, when=succeeded),
+        *_WATCH_POD,
+        go(P.BUSY, when=f.job_is_known, unless=f.job_completed),
+        _GIVE_UP_ON_ITS_NODE,
+        _LOOK_IF_UNWATCHED,
+        at(f.next_removal_time, go=P.HELD),
         call=do.deregister,
     ),
     Phase(
@@ -228,4 +241,5 @@ RUNNER_MACHINE = Machine[RunnerView](
     *_DEPARTURE,
     awaiting=awaiting_answer,
     deletion=(f.is_unwanted,),
+    gate=POD_GATE,
 )

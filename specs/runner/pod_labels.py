@@ -10,18 +10,27 @@ from specs.runner.phases import MarksPhase as P
 from statemachine import Machine, Phase, at, go
 
 RECHECK_S = 60.0
+EXIT_TIME_S = 4.0  # a runner whose job is really over has exited by then
 
 
 def is_busy_on_a_live_pod(v: RunnerView) -> bool:
-    return v.state.phase(RUNNER, v.subject) == RunnerPhase.BUSY and v.pod is not None and v.pod.live
+    return _is_live_in(v, RunnerPhase.BUSY, RunnerPhase.HELD)
+
+
+def is_finishing_on_a_live_pod(v: RunnerView) -> bool:
+    return _is_live_in(v, RunnerPhase.FINISHING)
+
+
+def _is_live_in(v: RunnerView, *phases: RunnerPhase) -> bool:
+    return v.state.phase(RUNNER, v.subject) in phases and v.pod is not None and v.pod.live
 
 
 def pod_shows_its_job(v: RunnerView) -> bool:
-    return v.pod is not None and v.pod.shows_job
+    return v.pod is not None and v.pod.shows_job and not v.runner.job_changed_at
 
 
 def job_became_known(v: RunnerView) -> bool:
-    """GitHub can refuse to remove a runner before the message that names its job arrives."""
+    """GitHub can refuse to remove a runner before the message names its job, and the job can change."""
     request = v.track.request
     return isinstance(request, MarkPod) and request.job != v.runner.job
 
@@ -39,6 +48,10 @@ def mark_retry_time(v: View) -> float | None:
     refused = present(v.state.track(MARKS, min(v.counts.members(Tag.UNMARKED))))
     pause = present(refused.failure).retry_after_s
     return max(refused.answered_at, v.track.answered_at) + pause if pause else None
+
+
+def exit_time(v: RunnerView) -> float:
+    return v.runner.completed_at + EXIT_TIME_S
 
 
 def recheck_interval(v: View) -> float:
@@ -65,6 +78,7 @@ MARKS_MACHINE = Machine[RunnerView](
         P.UNMARKED,
         "The pod has no job, or shows it already.",
         go(P.MARKING, when=is_busy_on_a_live_pod, unless=pod_shows_its_job),
+        at(exit_time, go=P.MARKING, when=is_finishing_on_a_live_pod, unless=pod_shows_its_job),
         waits_for="a job",
     ),
     Phase(

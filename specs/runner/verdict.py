@@ -2,6 +2,7 @@
 
 from specs.capacity.counts import Tag
 from specs.fold.views import RunnerView, present
+from specs.kube.names import RUNNER_CONTAINER
 from specs.kube.pods import DISRUPTIONS
 from specs.listener.phases import SESSION, SessionPhase
 from specs.runner import actions as do
@@ -9,6 +10,7 @@ from specs.runner import guards as f
 from specs.runner.phases import RUNNER, VERDICT
 from specs.runner.phases import VerdictPhase as P
 from specs.runner.queries import has_no_registration
+from specs.scale_set.options import settings_of
 from specs.scale_set.queries import statistics
 from statemachine import Machine, Phase, after, at, go
 
@@ -18,6 +20,7 @@ LONGEST_POLL_S = 100.0
 SETTLING_S = 15.0
 SETTLING_AFTER_OOM_S = 5.0
 SHORTEST_LIFE_S = 5.0
+CANCELLATION_REACH_S = 10.0
 
 
 def died_during_job(v: RunnerView) -> bool:
@@ -79,6 +82,28 @@ def counts_as_failure(v: RunnerView) -> bool:
     return f.has_ended(v) and f.is_of_current_revision(v) and not blameless
 
 
+def start_may_be_on_its_way(v: RunnerView) -> bool:
+    """It ran, and neither a message nor the removal of its registration has shown whether it had a job."""
+    runner, ending = v.runner, v.runner.ending
+    if not ending or runner.job or v.now >= latest_start_message(v):
+        return False
+    ran = runner.up_at > 0 or (ending.container == RUNNER_CONTAINER and ending.code is not None)
+    return ran and (runner.deregistered is None or runner.deregistered.existed is False)
+
+
+def github_calls_it_busy(v: RunnerView) -> bool:
+    return v.runner.reported_busy
+
+
+def a_job_was_cancelled_as_it_left(v: RunnerView) -> bool:
+    """A runner exits 0 if its job is cancelled before it has accepted it, and no message need name it."""
+    return abs(v.context.last_withdrawal_at - v.runner.ended_at) <= CANCELLATION_REACH_S
+
+
+def took_another_job(v: RunnerView) -> bool:
+    return v.runner.job_changed_at > v.since
+
+
 def was_still_registered(v: RunnerView) -> bool:
     return v.runner.deregistered is not None and bool(v.runner.deregistered.existed)
 
@@ -104,7 +129,11 @@ def completion_may_be_lost(v: RunnerView) -> bool:
 
 
 def message_lag(v: RunnerView) -> float:
-    return MESSAGE_LAG_S
+    return max(MESSAGE_LAG_S, settings_of(v.state).start_lag)
+
+
+def latest_start_message(v: RunnerView) -> float:
+    return v.runner.ended_at + settings_of(v.state).start_lag
 
 
 def longest_poll(v: RunnerView) -> float:
@@ -140,9 +169,11 @@ VERDICT_MACHINE = Machine[RunnerView](
         go(P.SETTLED, when=(job_is_over, f.job_completed)),
         go(P.UNREPORTED, when=job_is_over),
         go(P.SETTLED, when=(f.refused_as_too_old, f.is_of_current_revision), do=do.record_refusal),
+        go(P.DIED, when=start_may_be_on_its_way, unless=f.exited_0_without_a_job),
         go(P.TURNED_AWAY, when=(was_disrupted, was_just_launched), do=do.report_disruption),
         go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
         go(P.SUSPECT, when=f.exited_0_without_a_job),
+        go(P.CRASHED, when=(f.has_ended, github_calls_it_busy)),
         go(P.CRASHED, when=counts_as_failure, do=do.record_crash),
         go(P.CRASHED, when=f.has_ended, do=do.record_early_removal),
         go(P.SETTLED, when=f.is_cleaned_up),
@@ -170,6 +201,7 @@ VERDICT_MACHINE = Machine[RunnerView](
         go(P.DISRUPTED, when=was_disrupted, do=do.report_disruption),
         go(P.SETTLED, unless=counts_as_failure),
         go(P.SETTLED, when=probe_ran_a_job, do=do.record_success),
+        after(message_lag, go=P.SETTLED, when=a_job_was_cancelled_as_it_left, unless=github_calls_it_busy),
         # An eviction can look like this too. If new runners cannot work, its successor will show that.
         after(message_lag, go=P.SETTLED, when=(was_still_registered, f.was_up_for_long)),
         after(message_lag, go=P.SETTLED, when=was_still_registered, do=do.record_crash),
@@ -189,6 +221,12 @@ VERDICT_MACHINE = Machine[RunnerView](
         go(P.SETTLED, when=f.job_is_known, do=do.record_success),
         after(longest_poll, go=P.SETTLED, when=no_message_was_missed, do=do.record_crash),
         after(longest_poll, go=P.SETTLED, unless=github_still_runs_its_job),
+    ),
+    Phase(
+        P.DIED,
+        "It died with no job known. A start comes only with the next poll, so it keeps its place till then.",
+        at(latest_start_message, go=P.OPEN),
+        go(P.OPEN, unless=start_may_be_on_its_way),
     ),
     Phase(
         P.CRASHED,
@@ -217,6 +255,7 @@ VERDICT_MACHINE = Machine[RunnerView](
     Phase(
         P.SETTLED,
         "Nothing more is to be learnt.",
+        go(P.OPEN, when=took_another_job),
         go(P.FORGOTTEN, when=f.is_cleaned_up, do=do.forget),
         waits_for="the clean-up",
     ),

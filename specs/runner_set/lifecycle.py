@@ -6,7 +6,6 @@ from specs.fold.calls import Effects, awaiting_answer, retry_time, succeeded
 from specs.fold.views import RunnerSetView, present
 from specs.kube import build, metadata, names
 from specs.runner_set.phases import RUNNER_SET
-from specs.runner_set.queries import lost_its_set
 from specs.scale_set import children
 from specs.scale_set.children import VANISHED, deletion_requested, lacks_finalizer
 from specs.scale_set.phases import SET, SetPhase
@@ -27,7 +26,8 @@ def is_superseded(v: RunnerSetView) -> bool:
 
 
 def is_orphaned(v: RunnerSetView) -> bool:
-    return lost_its_set(v.object)
+    """A restore leaves it without owners; its set's deletion in the foreground, with the anchor alone."""
+    return not v.object.owner_uid and (v.state.set is not None or bool(v.object.anchored))
 
 
 def is_current(v: RunnerSetView) -> bool:

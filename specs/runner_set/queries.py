@@ -18,11 +18,6 @@ def current_runner_set(state: State) -> RunnerSetObject | None:
     return newest
 
 
-def lost_its_set(runner_set: RunnerSetObject) -> bool:
-    """Its set is being deleted in the foreground, or is gone. Only the anchor keeps it."""
-    return bool(runner_set.anchored) and not runner_set.owner_uid
-
-
 def runner_spec_key(state: State) -> str:
     """Equal for runners that are built alike."""
     current = current_runner_set(state)

@@ -18,7 +18,6 @@ from specs.fold.views import View, present
 from specs.kube import names
 from specs.listener.phases import LISTENER, SESSION, SessionPhase
 from specs.listener.queries import live_listeners
-from specs.runner_set.queries import lost_its_set
 from specs.scale_set.desired import has_drifted
 from specs.scale_set.options import annotation, settings_of
 from specs.scale_set.phases import ADMISSION, REGISTRATION, SET, AdmissionPhase, ChildPhase, RegistrationPhase
@@ -29,7 +28,10 @@ from specs.scale_set.registration import (
     delete_scale_set,
     drop_record,
     id_is_recorded,
+    own_session_has_lapsed,
+    report_left_in_use,
     report_orphan,
+    scale_set_is_in_use,
 )
 from statemachine import Machine, Phase, at, go, stay
 
@@ -47,8 +49,9 @@ def runner_set_is_missing(v: View) -> bool:
     planned = any(record.object is None for record in v.state.runner_sets.values())
     if not v.plan.runner_set or v.picture.current or planned:
         return False
-    # Wait for the old runner set to free its name, unless jobs would wait behind one that it still runs.
-    return v.state.name not in v.state.runner_sets or (v.load.waiting > 0 and v.counts.count(Tag.HAS_JOB) > 0)
+    # Wait for the old runner set to free its name, unless a job or a refusal may keep it for long.
+    is_kept = v.counts.count(Tag.HAS_JOB) + v.counts.count(Tag.CALL_FAILING) > 0
+    return v.state.name not in v.state.runner_sets or is_kept
 
 
 def listener_is_missing(v: View) -> bool:
@@ -76,7 +79,7 @@ def has_listeners(v: View) -> bool:
 
 def has_runner_sets(v: View) -> bool:
     known = [record.object for record in v.state.runner_sets.values()]
-    return any(each is None or each.owner_uid == v.set.uid or lost_its_set(each) for each in known)
+    return any(each is None or each.owner_uid in (v.set.uid, "") for each in known)
 
 
 def session_and_registration_are_idle(v: View) -> bool:
@@ -201,9 +204,10 @@ SET_MACHINE = Machine[View](
     ),
     Phase(
         P.UNREGISTERING,
-        "The scale set is deleted at GitHub.",
+        "The scale set is deleted at GitHub, unless another client uses it.",
         go(P.FORGETTING, when=succeeded),
         go(P.RELEASING_CHART, unless=id_is_recorded),
+        at(own_session_has_lapsed, go=P.FORGETTING, when=scale_set_is_in_use, do=report_left_in_use),
         at(credentials_given_up, go=P.FORGETTING, do=report_orphan),
         at(retry_time, go=P.UNREGISTERING, when=credentials_are_known),
         call=delete_scale_set,

@@ -19,6 +19,7 @@ from specs.fold.calls import (
 from specs.fold.views import View, present
 from specs.kube import metadata, names
 from specs.listener.phases import SESSION, SessionPhase
+from specs.listener.queries import session_is_taken
 from specs.scale_set.options import annotation
 from specs.scale_set.phases import REGISTRATION
 from specs.scale_set.phases import RegistrationPhase as P
@@ -69,6 +70,29 @@ def group_differs(v: View) -> bool:
 def name_differs(v: View) -> bool:
     recorded, wanted = annotation(v.state, names.SCALE_SET_NAME), v.accepted.spec.scale_set_name
     return _follows_spec(v) and wanted.lower() not in ("", recorded.lower())
+
+
+def has_the_session(v: View) -> bool:
+    """Only that shows that no other client uses the scale set."""
+    return v.state.phase(SESSION) == SessionPhase.LISTENING
+
+
+def edit_would_affect_another_client(v: View) -> bool:
+    session = v.state.session
+    shared = (
+        session is not None and session.scale_set_id == scale_set_id(v.state) and session_is_taken(v.state)
+    )
+    return shared and (group_differs(v) or name_differs(v))
+
+
+def scale_set_is_in_use(v: View) -> bool:
+    return cause(v) == Cause.SESSION_CONFLICT
+
+
+def own_session_has_lapsed(v: View) -> float:
+    """One of ours can be in the way only if no listener has reported, or an earlier attempt left one."""
+    is_possible = v.state.session is None or v.track.failures > 1
+    return v.track.failing_since + (v.deadlines.conflict_timeout if is_possible else 0.0)
 
 
 def record_is_incomplete(v: View) -> bool:
@@ -151,7 +175,17 @@ def warn_of_ignored_labels(v: View) -> Effects:
 
 def delete_scale_set(v: View) -> Effects:
     access = present(access_for(v.state, registered_url(v.state)))
-    yield c.DeleteScaleSet(access, scale_set_id(v.state), annotation(v.state, names.MANAGER_BINDING))
+    session, binding = v.state.session, annotation(v.state, names.MANAGER_BINDING)
+    own = (session.id or session.left_open) if session else v.state.recorded_session
+    yield c.DeleteScaleSet(access, scale_set_id(v.state), binding, own)
+
+
+def report_left_in_use(v: View) -> Effects:
+    message = (
+        f"Scale set {scale_set_id(v.state)} of {v.state.namespace}/{v.state.name} is left as it is at "
+        f"{registered_url(v.state)}: another client holds its session."
+    )
+    yield c.RecordEvent(v.set.ref, "ScaleSetInUse", message, warning=False)
 
 
 def report_orphan(v: View) -> Effects:
@@ -213,6 +247,7 @@ def _amending(name: P, doc: str, call: Action[View]) -> Phase[View]:
         doc,
         go(P.RECORDING, when=succeeded),
         *_GIVE_WAY,
+        _AWAIT_SESSION,
         at(retry_time, go=name),
         call=call,
     )
@@ -224,6 +259,7 @@ _GIVE_WAY = (
     go(P.REGISTERED, unless=id_is_recorded),
     go(P.REGISTERING, when=scale_set_is_gone),
 )
+_AWAIT_SESSION = go(P.REGISTERED, unless=has_the_session)
 
 REGISTRATION_MACHINE = Machine[View](
     REGISTRATION,
@@ -257,9 +293,10 @@ REGISTRATION_MACHINE = Machine[View](
         go(P.UNREGISTERED, unless=id_is_recorded),
         go(P.DRAINING, when=(set_is_active, url_changed)),
         go(P.CONFIRMING, when=(set_is_active, a_call_was_refused)),
-        go(P.MOVING, when=(set_is_active, group_differs)),
-        go(P.RENAMING, when=(set_is_active, name_differs)),
-        go(P.LABELLING, when=(set_is_active, record_is_incomplete)),
+        go(P.MOVING, when=(set_is_active, group_differs, has_the_session)),
+        go(P.RENAMING, when=(set_is_active, name_differs, has_the_session)),
+        go(P.LABELLING, when=(set_is_active, record_is_incomplete, has_the_session)),
+        go(P.FORGETTING, when=(set_is_active, edit_would_affect_another_client), do=report_left_in_use),
         go(P.CONFIRMING, when=listener_awaits_confirmation),
         go(P.CONFIRMING, when=(set_is_active, edit_may_be_partly_applied)),
         waits_for="an edit, or a call that GitHub refuses",
@@ -281,6 +318,7 @@ REGISTRATION_MACHINE = Machine[View](
         go(P.RECORDING, when=labels_were_ignored, do=warn_of_ignored_labels),
         go(P.RECORDING, when=succeeded),
         *_GIVE_WAY,
+        _AWAIT_SESSION,
         at(retry_time, go=P.LABELLING),
         call=patch_labels,
     ),
@@ -298,14 +336,15 @@ REGISTRATION_MACHINE = Machine[View](
         "The scale set is deleted at the old URL.",
         go(P.FORGETTING, when=succeeded),
         go(P.REGISTERED, unless=url_changed),
+        at(own_session_has_lapsed, go=P.FORGETTING, when=scale_set_is_in_use, do=report_left_in_use),
         at(credentials_given_up, go=P.FORGETTING, do=report_orphan),
-        after(credentials_patience, go=P.FORGETTING, do=report_orphan),
+        after(credentials_patience, go=P.FORGETTING, unless=scale_set_is_in_use, do=report_orphan),
         at(retry_time, go=P.RELEASING),
         call=delete_scale_set,
     ),
     Phase(
         P.FORGETTING,
-        "The old id is taken off the set.",
+        "The id is taken off the set, which then registers under its spec's URL, group and name.",
         go(P.UNREGISTERED, when=succeeded),
         at(retry_time, go=P.FORGETTING),
         call=drop_record,

@@ -22,7 +22,7 @@ Status = dict[str, Any]
 
 _SHOWN_AS: dict[str, str] = {
     **dict.fromkeys((R.WAITING_FOR_QUOTA, R.STARTING, R.GATED, R.UNSCHEDULABLE, R.STUCK), "Pending"),
-    **dict.fromkeys((R.IDLE, R.BUSY), "Running"),
+    **dict.fromkeys((R.IDLE, R.BUSY, R.HELD), "Running"),
 }
 
 

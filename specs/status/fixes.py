@@ -22,6 +22,10 @@ class Fix(StrEnum):
     )
     GROUP = "Create the group at GitHub, or correct runnerGroup"
     RATE_LIMIT = "Calls resume when the limit resets; if this recurs, give the set credentials of its own"
+    REGISTRATION_CAP = (
+        "Only registrations in this organization wait, and they resume by themselves; if this recurs, look "
+        "for other runners that register there in bulk"
+    )
     NAME_TAKEN = "Choose another runnerScaleSetName, or delete the namesake"
     REQUEST = "GitHub will not take this request as it is; correct the spec"
     REGISTERS_AGAIN = "The scale set is registered again by itself"
@@ -76,6 +80,7 @@ class Fix(StrEnum):
         "If no job is really queued, GitHub's counter is stale and does no harm; otherwise "
         "check the runner group's repository access, and GitHub's status"
     )
+    HELD = "Do that only if its log shows no job; until then its removal is tried twice a minute"
     RUN_AGAIN = "If a job still waits after that, run it again"
 
 

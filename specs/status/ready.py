@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from events.commands import ServiceCall
+from events.commands import CheckRunners, DeleteScaleSet, DeregisterRunner, GetScaleSet, ServiceCall
 from events.failures import Cause
 from specs.capacity.counts import Tag
 from specs.capacity.phases import (
@@ -46,6 +46,7 @@ from specs.status.fixes import Fix, Meanwhile, resume
 # These pass by themselves, so they are reported only when they repeat.
 _PASSING = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME, Cause.NOT_STARTED, Cause.CONFLICT, Cause.SCALE_SET_GONE)
 REPEATS_TO_REPORT = 3
+_BY_ID_ALONE = (GetScaleSet, DeleteScaleSet, DeregisterRunner, CheckRunners)
 
 
 def readiness(picture: Picture) -> Diagnosis:
@@ -69,6 +70,8 @@ def _remarks(p: Picture) -> Iterator[str]:
         yield reasons.sidecar_crashed(runner.pod.sidecar_crash)
     if disrupted := _disrupted(p):
         yield disrupted.message
+    if held := _held(p):
+        yield held.message
 
 
 def _failing_call(track: Track | None, what: str) -> Diagnosis | None:
@@ -76,7 +79,7 @@ def _failing_call(track: Track | None, what: str) -> Diagnosis | None:
     if not track or not failure or (failure.cause in _PASSING and track.failures < REPEATS_TO_REPORT):
         return None
     if isinstance(track.request, ServiceCall):
-        return reasons.of_service_failure(failure)
+        return reasons.of_service_failure(failure, sends_spec=not isinstance(track.request, _BY_ID_ALONE))
     return reasons.of_refused_write(what, failure)
 
 
@@ -101,7 +104,10 @@ def _deleting(p: Picture) -> Diagnosis | None:
     if cause := _failing_call(state.track(SET), "An object of the release") or _failing_child(p):
         return Diagnosis(Reason.DELETING, sentences("The deletion is held up", cause.evidence), cause.fix)
     if busy := p.counts.count(Tag.HAS_JOB):
-        return Diagnosis(Reason.DELETING, f"Waiting for {busy} running job(s) to finish; none is interrupted")
+        evidence, held_runner = f"Waiting for {busy} running job(s) to finish; none is interrupted", _held(p)
+        if held_runner:
+            return Diagnosis(Reason.DELETING, sentences(evidence, held_runner.evidence), held_runner.fix)
+        return Diagnosis(Reason.DELETING, evidence)
     stuck = _first(p, Tag.CALL_FAILING)
     if stuck and (cause := _failing_call(state.track(RUNNER, stuck.name), "A runner")):
         evidence = sentences(f"Runner {stuck.name} cannot be removed yet", cause.evidence)
@@ -158,7 +164,7 @@ def _session(p: Picture) -> Diagnosis | None:
         and session.failure
         and p.state.phase(SESSION) in (SessionPhase.FAILING, SessionPhase.CONFLICTED)
     ):
-        return reasons.of_service_failure(session.failure)
+        return reasons.of_service_failure(session.failure, sends_spec=False)
     return None
 
 
@@ -173,6 +179,16 @@ def _removal_failing(p: Picture) -> Diagnosis | None:
     in_the_way = p.load.waiting > 0 and p.load.free_slots <= 0
     runner = _first(p, Tag.NO_CREDENTIALS) or (_first(p, Tag.RETIREMENT_FAILING) if in_the_way else None)
     return _failing_call(p.state.track(RUNNER, runner.name), "A runner") if runner else None
+
+
+def _held(p: Picture) -> Diagnosis | None:
+    if not p.counts.count(Tag.HELD) or not p.load.held:
+        return None
+    return reasons.held_runner(p.state.namespace, min(p.counts.members(Tag.HELD)))
+
+
+def _held_in_the_way(p: Picture) -> Diagnosis | None:
+    return _held(p) if p.load.waiting > p.load.without_job and p.load.free_slots <= 0 else None
 
 
 def _pods(p: Picture) -> Diagnosis | None:
@@ -279,5 +295,5 @@ def _reconciling(p: Picture) -> Diagnosis | None:
 
 _RANKED: tuple[Callable[[Picture], Diagnosis | None], ...] = (
     *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
-    *(_pods, _backing_off, _removal_failing, _jobs, _annotations, _reconciling),
+    *(_pods, _backing_off, _removal_failing, _held_in_the_way, _jobs, _annotations, _reconciling),
 )

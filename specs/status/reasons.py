@@ -22,6 +22,7 @@ _SERVICE: dict[Cause, tuple[Reason, Fix]] = {
     Cause.CREDENTIALS_REJECTED: (Reason.CREDENTIALS_REJECTED, Fix.CREDENTIALS),
     Cause.GROUP_NOT_FOUND: (Reason.RUNNER_GROUP_NOT_FOUND, Fix.GROUP),
     Cause.RATE_LIMITED: (Reason.RATE_LIMITED, Fix.RATE_LIMIT),
+    Cause.REGISTRATIONS_CAPPED: (Reason.RATE_LIMITED, Fix.REGISTRATION_CAP),
     Cause.SESSION_CONFLICT: (Reason.SESSION_CONFLICT, Fix.OTHER_CLIENT),
     Cause.SCALE_SET_EXISTS: (Reason.INVALID_SPEC, Fix.NAME_TAKEN),
     Cause.INVALID: (Reason.INVALID_SPEC, Fix.REQUEST),
@@ -30,9 +31,19 @@ _SERVICE: dict[Cause, tuple[Reason, Fix]] = {
 }
 
 
-def of_service_failure(failure: Failure) -> Diagnosis:
-    reason, fix = _SERVICE.get(failure.cause, (Reason.SERVICE_UNAVAILABLE, Fix.OUTAGE))
+def of_service_failure(failure: Failure, *, sends_spec: bool = True) -> Diagnosis:
+    """A call that sends nothing of the spec cannot be mended there, however GitHub refuses it."""
+    known = _SERVICE.get(failure.cause) if sends_spec or failure.cause != Cause.INVALID else None
+    reason, fix = known or (Reason.SERVICE_UNAVAILABLE, Fix.OUTAGE)
     return Diagnosis(reason, failure.message, fix)
+
+
+def held_runner(namespace: str, name: str) -> Diagnosis:
+    evidence = sentences(
+        f"GitHub refuses to remove runner {name} as busy, but names no job for it",
+        f"`kubectl delete pod -n {namespace} {name}` frees its place",
+    )
+    return Diagnosis(Reason.JOBS_NOT_STARTING, evidence, Fix.HELD)
 
 
 def of_refused_runner(failure: Failure) -> Diagnosis:

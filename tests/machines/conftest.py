@@ -3,6 +3,8 @@ import os
 import pytest
 
 from specs.fold.engine import Fold
+from specs.listener.poller import POLLER_MACHINE
+from statemachine import Taken
 from tests.machines.ledger import VARIABLE, Ledger
 from tests.world import World, make_world, whole, world
 
@@ -23,6 +25,14 @@ def _record_moves(request, ledger, monkeypatch):
         pytest.skip("its moves are in the ledger already")
     taken = set()
     monkeypatch.setattr(Fold, "on_move", lambda *move: taken.add(move))
+    step = POLLER_MACHINE.step
+
+    def recording_step(state):
+        if isinstance(outcome := step(state), Taken):
+            taken.add((POLLER_MACHINE.name, state.phase, outcome.move))
+        return outcome
+
+    monkeypatch.setattr(POLLER_MACHINE, "step", recording_step)
     yield
     ledger.record(request.node, taken)
 

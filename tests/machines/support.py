@@ -129,7 +129,7 @@ def start_job(world, scale_set, **options):
     """A job that runs until it is finished, and that the controller has heard of."""
     jobs = scale_set.queue(duration_s=None, **options)
     world.until_running(jobs)
-    world.run(2)
+    world.run(7)
     return jobs[0]
 
 

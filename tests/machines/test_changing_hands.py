@@ -17,6 +17,7 @@ from tests.machines.support import (
     until_online,
 )
 from tests.world.backup import back_up, destroy, restore
+from tests.world.safety import OVER_MAXIMUM
 
 
 def assert_nothing_is_left(world, scale_set):
@@ -33,6 +34,8 @@ def test_a_set_that_is_restored_without_owners_or_status_serves_and_can_be_delet
     backup = back_up(world, ci, pods=pods)
     destroy(world, ci)
 
+    if pods and pause_s:  # they are nobody's until their runners come
+        world.safety.allowed.add(OVER_MAXIMUM)
     restore(world, backup, pause_s)
     world.until_done(ci.queue(3), 120)
     until_online(world, ci, 2)
@@ -134,28 +137,32 @@ def test_a_duplicate_that_is_renamed_or_moved_gets_a_scale_set_of_its_own(world,
     until_online(world, duplicate, 2)
 
 
-@pytest.mark.parametrize("lose_log", [False, True])
-def test_a_duplicate_takes_none_of_the_originals_jobs(world, twins, lose_log):
+def test_a_duplicate_starts_no_runner_that_could_take_the_originals_jobs(world, twins):
     _, duplicate = twins
-    if lose_log:
-        world.run(3)
-        world.lose_log()
     duplicate.until_ready("SessionConflict", 120)
-    world.until(lambda: not duplicate.pods)
-    assert lose_log or len(world.commands(c.CreatePod)) == 1
+    world.lose_log()
+    world.run(200)
+    assert len(world.commands(c.CreatePod)) == 1
 
 
-def test_a_rename_is_not_repeated_once_another_client_has_the_session(world):
+@pytest.mark.parametrize(
+    "edit",
+    [{"runnerScaleSetName": "ci-2"}, {"runnerGroup": "blue"}, {"runnerScaleSetLabels": ["large"]}],
+    ids=str,
+)
+def test_a_failed_edit_is_not_repeated_once_another_client_has_the_session(world, edit):
+    world.settings.patch_changes_labels = True
     ci = world.serve()
+    ci.scope.add_group("blue")
     shared = ci.at_github
     with world.fail("update_scale_set"):
-        ci.edit(spec={"runnerScaleSetName": "ci-2"})
+        ci.edit(spec=edit)
         world.run(2)
         ci.scope.hold_session(shared, "another-controller")
         world.run(1)
 
-    world.until(lambda: ci.at_github is not shared and ci.ready.reason == "Serving")
-    assert shared.name == "ci"
+    world.run(200)
+    assert (shared.name, shared.group.name, shared.labels) == ("ci", "Default", ("ci",))
 
 
 @pytest.mark.parametrize("trouble", ["dead listener", "failed close", "lost answer", "lost log"])

@@ -16,6 +16,7 @@ from tests.machines.support import (
     failures,
     names,
     only,
+    patch,
     reasons_within,
     start_job,
     times_of,
@@ -299,6 +300,17 @@ def test_such_a_runner_ends_with_a_pod_that_stays_terminating(world):
         world.run(70)
         runner.stuck = False
         world.until(lambda: runner.name not in names(ci.runners), 15)
+
+
+def test_such_a_runner_is_let_go_if_its_pod_goes_unwatched(world):
+    ci = world.serve(min_runners=1, max_runners=1)
+    strand(world, ci)
+    pod = patch(world, only(ci.pods), metadata={"labels": {keys.RUNNER_POD_LABEL: None}})
+    ci.set_image()
+    world.run(20)
+    delete(world, pod)
+
+    world.until_done(ci.queue(), 150)
 
 
 # A session that fails in an unknown way

@@ -406,3 +406,11 @@ def test_one_create_that_times_out_is_enough_to_name_admission_webhooks(world):
         assert "admission webhooks" in ci.ready.message
     world.until_done(jobs)
     ci.until_ready(within=5)
+
+
+def test_a_single_disruption_is_forgotten(world):
+    ci = world.serve(min_runners=1)
+    world.kubelet.preempt(ci.pods[0])
+    world.until(lambda: ci.fold.state.disruptions)
+    world.run(301)
+    assert not ci.fold.state.disruptions

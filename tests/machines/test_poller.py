@@ -8,8 +8,7 @@ from events.commands import DropSession, HoldSession
 from events.facts import MessageReceived, SessionClosed, SessionFailed, SessionOpened, SessionRecovered
 from events.failures import Cause, Failure
 from events.jobs import Job, JobUpdate, Stage, Statistics
-from specs.fold.engine import Fold
-from specs.listener.poller import POLLER_MACHINE, Append, Done, Poller, Wait
+from specs.listener.poller import Append, Done, Poller, Wait
 from specs.listener.poller_state import (
     Acknowledge,
     Acquire,
@@ -22,7 +21,6 @@ from specs.listener.poller_state import (
     Poll,
     Timing,
 )
-from statemachine import Taken
 
 ORDER = HoldSession(Access("ci", "https://github.example.invalid/acme", "credentials"), 7, 5)
 HELD = replace(ORDER, session_id="s1")
@@ -36,18 +34,6 @@ DOWN, GONE, CONFLICT, INVALID = (
 FORGOTTEN = SessionClosed(7, "the service forgot the session")
 STOPPED = SessionClosed(7, "the listener process stopped")
 UNWANTED = SessionClosed(7, "it is no longer wanted")
-
-
-@pytest.fixture(autouse=True)
-def _enter_moves_in_the_ledger(monkeypatch):
-    step = POLLER_MACHINE.step
-
-    def recording_step(state):
-        if isinstance(taken := step(state), Taken):
-            Fold.on_move(POLLER_MACHINE.name, state.phase, taken.move)
-        return taken
-
-    monkeypatch.setattr(POLLER_MACHINE, "step", recording_step)
 
 
 class Script:
@@ -83,7 +69,11 @@ class Script:
         return self.calls(Open(ORDER), OPENED).appends(OPENED)
 
     def closes(self, event, answer=None):
-        return self.calls(Disconnect()).calls(Close(HELD), answer).appends(event)
+        return (
+            self.calls(Disconnect())
+            .calls(Close(HELD), answer)
+            .appends(replace(event, left_open="s1" if answer else ""))
+        )
 
 
 @pytest.fixture
@@ -123,8 +113,12 @@ def test_failures_back_off_and_a_held_poll_ends_them(script):
     probe = replace(POLL, interrupt_after_s=5)
     first, second = (replace(DOWN, message=f"HTTP 502 (request {id})") for id in "ab")
     script.calls(POLL, first).appends(SessionFailed(7, first)).waits(1)
-    for seconds in (2, 4, 8, 10, 10):
-        script.calls(probe, second).waits(seconds)
+    script.calls(probe, second).waits(2).calls(probe, second)
+    script.closes(SessionClosed(7, "its calls keep failing"))
+    for seconds in (4, 8, 10, 10):
+        script.calls(Open(ORDER), second).waits(seconds)
+    script.calls(Open(ORDER), another := replace(OPENED, session_id="s2"))
+    script.appends(replace(another, unproven=True))
     script.calls(probe, Interrupted(), after=4).calls(probe, Interrupted(), after=5)
     script.calls(CountPoll()).appends(SessionRecovered(7))
     script.calls(POLL, first).appends(SessionFailed(7, first)).waits(1)
@@ -203,7 +197,7 @@ def test_new_credentials_close_the_session_or_else_resume_it(script, answer, res
 
 
 def test_a_new_epoch_hears_of_the_session_first_with_its_latest_statistics(script):
-    first, second = (MessageReceived(7, id, Statistics(assigned=id)) for id in (1, 2))
+    first, second = (MessageReceived(7, id, Statistics(registered=id)) for id in (1, 2))
     script.calls(POLL, first).appends(first).calls(Acknowledge(1)).calls(CountPoll())
     script.calls(Poll(1, 5, 100), second)
     assert script.step() == Append("e1", second)
@@ -255,9 +249,9 @@ def test_a_drop_closes_our_session_or_that_of_a_dead_process(script):
     assert script.closes(UNWANTED).step() == Done(True)
     assert Script(DropSession()).step() == Done(True)
     orphan = Script(DropSession(HELD)).calls(Close(HELD), DOWN)
-    assert orphan.step() == Append("", UNWANTED)
+    assert orphan.step() == Append("", unclosed := replace(UNWANTED, left_open="s1"))
     orphan.poller.appended("e1")
-    assert orphan.appends(UNWANTED).step() == Done(True)
+    assert orphan.appends(unclosed).step() == Done(True)
 
 
 def test_an_order_that_arrives_during_a_drop_is_not_fulfilled_by_it(script):

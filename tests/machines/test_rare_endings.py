@@ -49,12 +49,15 @@ def test_pods_that_are_removed_as_they_start_make_the_set_back_off(world):
     ci.until_ready()
 
 
-def test_a_runner_whose_job_completed_frees_its_place_although_it_cannot_be_deregistered(world):
+def test_a_runner_whose_job_completed_keeps_its_pod_until_it_is_deregistered(world):
     ci = world.serve(max_runners=1)
     world.kubelet.set_fate(fates.HangsAfterJob(), times=1)
-    world.fail("remove_runner", Cause.UNAVAILABLE)
+    with world.fail("remove_runner", Cause.UNAVAILABLE):
+        jobs = ci.queue(2)
+        ci.until_ready("ServiceUnavailable", 120)
+        assert ci.pod_of(jobs[0])
 
-    world.until_done(ci.queue(2), within=120)
+    world.until_done(jobs, within=30)
 
 
 def test_a_pod_that_is_slow_to_start_is_reported_once_a_job_has_waited_long_for_it(world):
@@ -80,16 +83,18 @@ def test_a_lone_failure_is_forgotten(world):
     world.until(lambda: not ci.fold.state.streak, within=310)
 
 
-def test_the_session_of_the_old_url_stays_open_without_capacity_while_its_jobs_finish(world):
+def test_the_session_of_the_old_url_takes_no_job_and_is_let_go_while_its_jobs_finish(world):
     ci = world.serve()
     [job] = ci.queue(duration_s=100)
     world.until_running([job])
     old = ci.at_github
 
     ci.edit(spec={"githubConfigUrl": OTHER_URL})
-    world.run(20)
-
+    world.run(5)
     assert (old.session.capacity, ci.listeners) == (0, [])
+    world.run(15)
+
+    assert old.session is None
     world.until_done([job], within=100)
     ci.until_ready()
 

@@ -48,6 +48,7 @@ DISRUPTIONS = [case for case, (_, conclusion, _) in CASES.items() if conclusion 
 
 
 def conclusions(world, case, job):
+    world.settings.start_wakes_poll = True  # the recordings are too short for a start that comes late
     ci = world.serve(spec=template(**spec_of(case)), annotations={"arcfold/job-wait-limit": "1m"})
     world.kubelet.next_pod = partial(RecordedPod, case, job == COMPLETES)
     if job == IDLE:

@@ -73,7 +73,7 @@ def test_idle_runners_with_dead_registrations_are_replaced_once_jobs_wait(world,
     jobs = ci.queue(2)
     assert world.until_running(jobs, within=70) >= 60
     assert len(events(world, "DeadRunnersReplaced")) == 1
-    ci.until_ready(within=2)
+    ci.until_ready(within=7)
 
 
 def test_dead_runners_are_replaced_at_a_capped_rate(world):
@@ -133,7 +133,7 @@ def test_a_runner_that_github_wrongly_called_busy_is_retired_in_the_end(world):
     ci = world.serve(min_runners=1)
     world.fail("remove_runner", Cause.JOB_STILL_RUNNING, times=1)
     ci.edit(spec={"minRunners": 0})
-    assert world.until(lambda: not ci.pods, 70) >= 60
+    assert world.until(lambda: not ci.pods, 15) >= 10
 
 
 def test_an_image_that_cannot_be_pulled_is_named_and_its_pod_replaced_after_the_timeout(world):

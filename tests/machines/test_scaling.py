@@ -128,7 +128,7 @@ def test_jobs_that_the_counter_misses_get_a_bounded_number_of_spares(world):
     world.run(0.5)
     assert (len(ci.pods), ci.ready.reason, len(events(world, "SparesStarted"))) == (5, "JobsNotStarting", 1)
     world.until_running(jobs, within=120)
-    ci.until_ready(within=5)
+    ci.until_ready(within=7)
     assert_survives(world, ci, jobs[0], 200)
 
 

@@ -97,7 +97,9 @@ def test_a_troubled_session_still_follows_edits_and_does_not_hold_a_deletion(wor
     ci.edit(spec={"maxRunners": 3})
     world.until(lambda: world.commands(c.HoldSession)[-1].capacity == 3, 1)
     ci.delete()
-    ci.until_gone(15)
+    world.until(lambda: world.commands(c.DeleteScaleSet), 15)
+    world.faults.clear()
+    ci.until_gone(110)
 
 
 def test_a_deletion_does_not_wait_for_a_listener_process_that_is_down(world):
@@ -151,7 +153,7 @@ def test_dead_runners_that_cannot_be_deregistered_free_their_slots(world):
         for pod in ci.pods:
             world.kubelet.oom_kill(pod)
         ci.until_ready("CredentialsRejected", 30)
-        until_online(world, ci, 2, within=5)
+        until_online(world, ci, 2, within=10)
         world.run(30)
         assert NO_PERMISSION in ci.ready.message
         assert (ci.status["currentRunners"], ci.status["failedEphemeralRunners"]) == (2, 2)

@@ -151,7 +151,7 @@ def test_a_job_that_no_runner_takes_is_reassigned_three_times(bench):
         assert bench.drain() == ["JobCompleted", "JobAssigned"]
     bench.advance(bench.settings.reassign_after_s)
     assert bench.drain() == ["JobCompleted"]
-    assert job.result == "canceled"
+    assert job.result == "failed"
 
 
 @pytest.mark.parametrize(("pod_deleted", "violations"), [(True, ["busy-runner-killed"]), (False, [])])

@@ -1,5 +1,7 @@
 """What befalls a scale set's pods, GitHub, the watches and the controller while the storm lasts."""
 
+import math
+
 from events.failures import Cause
 from events.objects import Kind
 from specs.kube import names
@@ -125,6 +127,57 @@ class Moves(User):
         self._for_a_while(lambda: scope.skew_statistics(found, 0))
         return by
 
+    def misreport_a_job(self):
+        """Its completion is reported while it runs on, or its runner never accepts it."""
+        github, found = self._world.github, self._registered()
+        job = found and self._one_of([job for job in found.running.values() if job.runner.online])
+        if not job:
+            return None
+        how = self._random.choice(("runs on", "runner exits", "runner stays", "runner takes another"))
+        if how == "runs on":
+            github.report_completion_early(job)
+            self._for_a_while(self._world.fail("remove_runner").clear)
+        else:
+            github.cancel_before_acceptance(job, runner_exits=how == "runner exits")
+        if how == "runner takes another":
+            github.queue_job(found.name, duration_s=45, scope=found.scope)
+        return job.name, how
+
+    def strand_runner(self):
+        found = self._registered()
+        runner = found and self._one_of(list(found.idle_runners.values()))
+        if not runner:
+            return None
+        self._world.github.strand_runner(runner)
+        self._for_a_while(lambda: self._world.github.scope(found.scope).remove_runner(runner.id, force=True))
+        return runner.name
+
+    def break_session(self):
+        """Nothing but another session ends this."""
+        found, how = self._registered(), self._random.choice(("poll", "token", "resume"))
+        if not found or not found.session:
+            return None
+        self._world.github.scope(found.scope).break_session(found.session, how)
+        return how
+
+    def cap_registrations(self):
+        if not (found := self._registered()):
+            return None
+        scope = self._world.github.scope(found.scope)
+        scope.registrations_capped_until = math.inf
+        self._for_a_while(lambda: setattr(scope, "registrations_capped_until", 0))
+        return scope.name
+
+    def offer_while_paused(self):
+        if not (found := self._registered()):
+            return None
+        self._edit(annotations={names.PAUSED: "true"})
+        self._world.run(1)
+        self._world.github.queue_job(found.name, duration_s=2, scope=found.scope)
+        self._for_a_while(lambda: self._edit(annotations={names.PAUSED: None}))
+        job = found.session and self._world.github.scope(found.scope).jobs.offer_regardless(found)
+        return job.name if job else "but nothing was offered"
+
     def _registered(self):
         return self.set.exists and self._world.safety.recorded_scale_set(self.set.object)
 
@@ -198,4 +251,7 @@ THEMES = (
     ("edit_template", "set_fate", "annotate", "break_spec", "mend", "lose_log"),
     ("lose_log", "kill_process", "delay_watch", "lose_observations", "edit_bounds", "cancel_job"),
     ("lose_session", "hold_session", "skew_statistics", "outage", "kill_process", "set_fate"),
+    ("misreport_a_job", "strand_runner", "hit_pod", "edit_template", "outage", "cap_registrations"),
+    ("break_session", "offer_while_paused", "kill_process", "lose_session", "lose_log"),
+    ("duplicate", "edit_duplicate", "restore", "delete_set", "kill_process"),
 )

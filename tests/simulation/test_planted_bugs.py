@@ -15,6 +15,7 @@ from specs.capacity.counts import Counts, Tag
 from specs.capacity.demand import Load
 from specs.fold.engine import Fold
 from specs.kube import names
+from specs.listener import poller_rules
 from specs.status import ready
 from tests.simulation import __main__ as simulate
 from tests.simulation import run, weather
@@ -80,6 +81,20 @@ def a_rename_registers_anew(monkeypatch):
     monkeypatch.setitem(executor.HANDLERS, c.RenameScaleSet, rename)
 
 
+def a_duplicate_deletes_the_original(monkeypatch):
+    favour(monkeypatch, "duplicate")
+
+    def delete(task, command):
+        task.connections.client(command.access).delete_scale_set(command.scale_set_id)
+
+    monkeypatch.setitem(executor.HANDLERS, c.DeleteScaleSet, delete)
+
+
+def a_failing_session_is_kept(monkeypatch):
+    favour(monkeypatch, "break_session")
+    monkeypatch.setattr(poller_rules, "FAILURES_TO_REPLACE", 10**9)
+
+
 def runners_are_never_deregistered(monkeypatch):
     monkeypatch.setitem(executor.HANDLERS, c.DeregisterRunner, lambda task, command: None)
 
@@ -113,6 +128,8 @@ BUGS = {
     pods_are_not_counted: safety.OVER_MAXIMUM,
     a_lost_pod_is_built_again: safety.JIT_REUSED,
     a_rename_registers_anew: safety.SECOND_REGISTRATION,
+    a_duplicate_deletes_the_original: safety.TAKEN_OVER,
+    a_failing_session_is_kept: run.NOT_LIVE,
     runners_are_never_deregistered: safety.EARLY_RELEASE,
     the_scale_set_is_never_deleted: run.LEAK,
     ready_hides_a_bad_spec: run.NOT_LIVE,

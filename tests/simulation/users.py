@@ -2,7 +2,7 @@
 
 from sandbox.manifests import CHART_VERSION
 from specs.kube import names
-from tests.world import HOST, URL, fates
+from tests.world import HOST, URL, backup, fates
 
 OTHER_URL = f"{HOST}/other-org"
 BAD_URL = "github.example.invalid/no-scheme"
@@ -199,6 +199,48 @@ class User:
                 cluster.patch(obj["kind"], self._namespace, name, {"metadata": {"finalizers": None}})
         self._install()
         return self.set.key
+
+    def restore(self):
+        """The cluster is lost, and the set comes back from a backup without owners or status."""
+        world, is_whole = (
+            self._world,
+            self.set.exists and "deletionTimestamp" not in self.set.object["metadata"],
+        )
+        if not is_whole or not self._can_create() or not world.worker.running:
+            return None
+        kept = backup.back_up(world, self.set, pods=(pods := self._random.random() < 0.5))
+        for obj in kept:
+            obj["metadata"]["finalizers"] = [
+                each for each in obj["metadata"].get("finalizers", ()) if each != FOREIGN_FINALIZER
+            ]
+        backup.destroy(world, self.set)
+        backup.restore(world, kept)
+        return "with pods" if pods else "without pods"
+
+    def duplicate(self):
+        """Another release in another namespace names the same scale set."""
+        world, key = self._world, f"copy-of-{self._namespace}/{self._name}"
+        if key in world.sets or not self.set.exists or self.set.spec["githubConfigUrl"] == BAD_URL:
+            return None
+        spec = {key: self.set.spec.get(key) for key in ("runnerGroup", "runnerScaleSetName")}
+        copy = world.install(
+            *reversed(key.split("/")), url=self.set.spec["githubConfigUrl"], min_runners=1, spec=spec
+        )
+        self._for_a_while(copy.uninstall)
+        return key
+
+    def edit_duplicate(self):
+        copy = self._world.sets.get(f"copy-of-{self._namespace}/{self._name}")
+        if not copy or not copy.exists:
+            return None
+        edits = {
+            "runnerScaleSetName": f"{self._name}-copy",
+            "runnerGroup": "blue",
+            "runnerScaleSetLabels": ["copy"],
+        }
+        key = self._random.choice(sorted(edits))
+        copy.edit(spec={key: edits[key]})
+        return key
 
     def delete_child(self):
         scale_set = self.set

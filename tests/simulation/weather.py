@@ -3,8 +3,10 @@
 from contextlib import suppress
 from random import Random
 
+from msgspec.structs import replace
+
 from events.failures import CallFailed, Cause, Failure
-from events.settings import Deadlines, Settings
+from events.settings import DEFAULT_SETTINGS, Deadlines
 from tests.world.faults import Faults, fail
 from tests.world.whole import World
 from tests.world.worker import WorkerDied
@@ -35,7 +37,8 @@ class StormyWorld(World):
     def __init__(self, seed):
         self.random = random = Random(seed)
         generation, further_rights = random.choice(("broker", "pipelines")), random.random() < 0.3
-        settings = Settings(deadlines=random.choice((Deadlines(), SHORT_DEADLINES, SHORT_DEADLINES)))
+        deadlines = random.choice((Deadlines(), SHORT_DEADLINES, SHORT_DEADLINES))
+        settings = replace(DEFAULT_SETTINGS, deadlines=deadlines, pod_create_timeout=10.0)
         super().__init__(settings, generation=generation, further_rights=further_rights, seed=seed)
         self.stormy = False
         self._to_undo = []
@@ -50,6 +53,8 @@ class StormyWorld(World):
         self.settings.admin_token_ttl_s = random.choice((30, 900))
         self.settings.started_message_delay_s = random.choice((0, 0, 0.5, 8))
         self.settings.completed_message_delay_s = random.choice((0, 0, 0.5, 8))
+        self.settings.completion_wakes_poll = random.random() < 0.5
+        self.settings.registration_cap_status = random.choice((429, 400))
         self.settings.patch_changes_labels = random.random() < 0.5
 
     def soon(self, what, action):

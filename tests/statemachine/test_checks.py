@@ -1,5 +1,11 @@
+from pathlib import Path
+
 import pytest
 
+from specs.fold.calls import succeeded
+from specs.runner import actions, guards
+from specs.runner.lifecycle import RUNNER_MACHINE
+from specs.runner.verdict import VERDICT_MACHINE
 from statemachine import Machine, Phase, after, at, go, stay
 from statemachine.checks import check
 from tests.statemachine.support import (
@@ -120,3 +126,41 @@ def test_a_deletion_may_pass_through_other_phases():
     start = Phase("A", "Doc.", go("B", when=deleted), waits_for="its deletion")
     retrying = Phase("B", "Doc.", go("B", when=(deleted, broken)), after(patience, go="Done"))
     assert findings(start, retrying, deletion=(deleted,)) == []
+
+
+def _with_move(machine, phase, move):
+    old = machine.phases[phase]
+    changed = Phase(old.name, old.doc, move, *old.moves, call=old.call, waits_for=old.waits_for)
+    phases = {**machine.phases, phase: changed}.values()
+    return Machine(machine.name, machine.doc, *phases, awaiting=machine.awaiting, gate=machine.gate)
+
+
+WAYS_AROUND_THE_GATE = {
+    "a message": ("Retiring", go("RemovingPod", when=guards.job_completed)),
+    "a timer": ("Finishing", after(guards.exit_grace, go="RemovingPod")),
+    "a failed call": ("Held", go("RemovingPod", unless=succeeded)),
+    "another call's success": ("CreatingPod", go("RemovingPod", when=succeeded)),
+    "a detour": ("Busy", go("Examining", when=guards.is_unwanted)),
+    "the object": ("Idle", go("Releasing", when=guards.is_unwanted)),
+    "a proof that is too old": ("Starting", go("RemovingPod", when=guards.was_planned)),
+    "half of the exception": ("Retiring", go("RemovingPod", when=guards.set_is_winding_down)),
+    "an action": ("Busy", stay(when=guards.is_unwanted, do=actions.remove_pod)),
+}
+
+
+@pytest.mark.parametrize(("phase", "move"), WAYS_AROUND_THE_GATE.values(), ids=WAYS_AROUND_THE_GATE)
+def test_a_planted_way_to_a_live_pod_is_found(phase, move):
+    assert not check(RUNNER_MACHINE)
+    found = [each for each in check(_with_move(RUNNER_MACHINE, phase, move)) if each.check == "open gate"]
+    assert found and all(phase in each.problem for each in found)
+
+
+def test_a_gate_binds_other_machines_too():
+    planted = _with_move(VERDICT_MACHINE, "JobLost", stay(when=guards.has_ended, do=actions.remove_pod))
+    assert [each.check for each in check(planted, [RUNNER_MACHINE])] == ["open gate"]
+
+
+def test_only_the_gated_action_asks_for_a_pods_removal():
+    sources = Path(actions.__file__).parents[1].rglob("*.py")
+    assert sum(path.read_text().count("RemovePod(") for path in sources) == 1
+    assert "RemovePod" in actions.remove_pod.__code__.co_names

@@ -10,8 +10,11 @@ _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
 
 
 def back_up(world, scale_set, *, pods):
-    kept = (each for each in _objects(world, scale_set) if pods or each["kind"] != Kind.POD)
-    return [_without_identity(each) for each in kept if "deletionTimestamp" not in each["metadata"]]
+    """Without what is being deleted, or belongs to a runner that is."""
+    objects = _objects(world, scale_set)
+    leaving = {each["metadata"]["name"] for each in objects if "deletionTimestamp" in each["metadata"]}
+    kept = (each for each in objects if pods or each["kind"] != Kind.POD)
+    return [_without_identity(each) for each in kept if each["metadata"]["name"] not in leaving]
 
 
 def destroy(world, scale_set):

@@ -86,12 +86,18 @@ class Client:
         return _scale_set(self._ask("create_scale_set", create, name, group_id, tuple(labels)))
 
     def update_scale_set(self, id, *, name=None, group_id=None, labels=None):
-        return _scale_set(
-            self._ask("update_scale_set", self.scope.update_scale_set, id, name, group_id, labels or ())
-        )
+        def update(*arguments):
+            self._world.safety.scale_set_changes(self.scope.scale_sets.get(id))
+            return self.scope.update_scale_set(*arguments)
+
+        return _scale_set(self._ask("update_scale_set", update, id, name, group_id, labels or ()))
 
     def delete_scale_set(self, id):
-        self._ask_unless_gone("delete_scale_set", self.scope.delete_scale_set, id)
+        def delete(id):
+            self._world.safety.scale_set_changes(self.scope.scale_sets.get(id))
+            self.scope.delete_scale_set(id)
+
+        self._ask_unless_gone("delete_scale_set", delete, id)
 
     def generate_jit_config(self, scale_set_id, name, work_folder):
         def register(*arguments):
@@ -114,7 +120,12 @@ class Client:
     # Sessions are the core's own objects.
 
     def create_session(self, scale_set_id, owner):
-        return self._ask("create_session", self.scope.create_session, scale_set_id, owner)
+        def create(*arguments):
+            session = self.scope.create_session(*arguments)
+            self._world.safety.session_opened(session)
+            return session
+
+        return self._ask("create_session", create, scale_set_id, owner)
 
     def refresh_session(self, scale_set_id, session_id):
         return self._ask("refresh_session", self.scope.refresh_session, scale_set_id, session_id)

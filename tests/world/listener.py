@@ -117,6 +117,8 @@ class Driver:
                 self._connections.client(order.access).delete_session(order.scale_set_id, order.session_id)
             case calls.Poll():
                 return self._poll(call)
+            case calls.ListOffers():
+                return calls.Offers(self._client.open_offers(self.session.scale_set.id))
             case calls.Acquire(request_ids):
                 self._client.acquire(self.session, list(request_ids))
             case calls.Acknowledge(message_id):

@@ -16,6 +16,7 @@ OVER_MAXIMUM = "above maxRunners"
 JIT_REUSED = "JIT config used twice"
 SECOND_REGISTRATION = "second registration"
 SECOND_SESSION = "second session"
+TAKEN_OVER = "scale set changed under another client"
 EARLY_RELEASE = "finalizer released early"
 UNCLAIMED = "created before the finalizer"
 CREDENTIAL_LOGGED = "credential in the log"
@@ -24,6 +25,7 @@ COLD_FOLD_DIFFERS = "cold fold differs"
 REPLAY_DIFFERS = "replay differs"
 
 TOKEN_PREFIX = "ghp_world"
+LONGEST_NEWS_S = 60  # until a set must know that it has lost its session
 _JIT_PREFIX = b"eyIucnVubmVyIjo"  # how every encoded JIT config begins
 
 
@@ -62,6 +64,7 @@ class Safety:
         self._registered = set()
         self._spent_configs = set()
         self.orphan_reports = []
+        self._holders, self._last_sessions = {}, {}
         world.cluster.observers.append(self._observe)
 
     def broken(self, rule, details):
@@ -94,7 +97,7 @@ class Safety:
                     self._accepted[key] = state.set.uid, effect.accepted.generation
                 elif isinstance(effect, c.CreatePod):
                     self._launched_under[effect.name] = self._accepted[key]
-                elif isinstance(effect, c.RecordEvent) and effect.reason.endswith("Orphaned"):
+                elif isinstance(effect, c.RecordEvent) and effect.reason.endswith(("Orphaned", "InUse")):
                     self.orphan_reports.append(effect.message)
                 elif isinstance(effect, RecordEnding) and effect.exit.reason == ABANDONED:
                     runner = state.runners[step.subject]
@@ -106,6 +109,19 @@ class Safety:
         recorded = owner and self.recorded_scale_set(owner)
         if recorded and recorded is not created and recorded.scope == created.scope:
             self.broken(SECOND_REGISTRATION, f"scale set {created.id} was created beside {recorded.id}")
+
+    def session_opened(self, session):
+        key = self._holders[session] = self._world.faults.key
+        self._last_sessions[key, session.scale_set] = session
+
+    def scale_set_changes(self, found):
+        key, session = self._world.faults.key, found and found.session
+        in_use = session and (session.open_polls or session.last_seen > self._world.now)
+        if not in_use or self._holders.get(session) == key:
+            return
+        own = self._last_sessions.get((key, found))
+        if not own or not (own.open_polls or self._world.now - own.last_seen < LONGEST_NEWS_S):
+            self.broken(TAKEN_OVER, f"{key} changes scale set {found.id}")
 
     def runner_registered(self, runner):
         if runner.name in self._registered:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from events.failures import CallFailed, Cause
 from workers.github.call import Call
 from workers.github.model import Group, JitConfig, Runner, ScaleSet, Session
+from workers.github.rate_limits import RegistrationCap
 from workers.github.reply import Reply
 from workers.github.service import Service
 from workers.github.urls import GROUPS, RUNNERS, SCALE_SETS, session_path
@@ -20,8 +21,9 @@ _ALREADY_CLOSED = (Cause.SESSION_GONE, Cause.SCALE_SET_GONE)
 class ActionsClient:
     """Thread-safe, and cheap to make: get one from `Connections.client`. Methods raise `CallFailed`."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, cap: RegistrationCap) -> None:
         self.service = service
+        self._cap = cap
 
     def check_credentials(self) -> None:
         """Reads the credentials and signs in, even if a valid token is cached."""
@@ -83,11 +85,13 @@ class ActionsClient:
             f"{SCALE_SETS}/{scale_set_id}/generatejitconfig",
             {"name": name, "workFolder": work_folder},
         )
-        reply = self._ask(f"register the runner {name}", "POST", path, body)
+        call = self.service.begin(f"register the runner {name}")
+        self._cap.check(call)
+        reply = self.service.as_admin(call, "POST", path, body)
         if reply.status == 409:
             raise reply.failure(Cause.RUNNER_EXISTS)
         if not reply.ok:
-            raise reply.error(about_scale_set=True)
+            raise self._cap.observe(reply.error(about_scale_set=True))
         runner, encoded = read_runner(reply.fields.child("runner")), reply.fields.token("encodedJITConfig")
         if not runner.id or not encoded:
             raise reply.unreadable("runner id or no JIT config")

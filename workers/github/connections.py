@@ -7,7 +7,7 @@ import httpx
 
 from events.access import Access
 from workers.github.client import ActionsClient
-from workers.github.rate_limits import MemoryRateLimits, RateLimits
+from workers.github.rate_limits import MemoryRateLimits, RateLimits, RegistrationCap
 from workers.github.secret_reader import ObjectFinder, SecretReader, VaultReader
 from workers.github.service import Service
 from workers.github.token_cache import TokenCache
@@ -41,7 +41,8 @@ class Connections:
 
     def client(self, access: Access) -> ActionsClient:
         return ActionsClient(
-            Service(lambda: self._token_cache(access), self._pool_of_thread, self._new_pool, self._timeout_s)
+            Service(lambda: self._token_cache(access), self._pool_of_thread, self._new_pool, self._timeout_s),
+            RegistrationCap(self._limits, access.url),
         )
 
     def proxy_environment(self, access: Access) -> dict[str, str]:

@@ -8,7 +8,7 @@ from workers.github.client import ActionsClient
 from workers.github.model import Message, Session
 from workers.github.reply import Reply
 from workers.github.urls import API_VERSION, SCALE_SETS, extend, service_url
-from workers.github.wire import as_count, read_message
+from workers.github.wire import Fields, as_count, read_message
 
 _LARGEST_CAPACITY = 2**31 - 1
 
@@ -62,6 +62,15 @@ class MessageQueue:
         reply = self._with_fresh_token(attempt)
         if not reply.ok and reply.status != 404:
             raise reply.error()
+
+    def open_offers(self) -> tuple[int, ...]:
+        """The request ids of the jobs on offer. A server that makes no offers may not serve this path."""
+        call = self._begin(f"list the jobs on offer to scale set {self.scale_set_id}")
+        reply = self._service.as_admin(call, "GET", f"{SCALE_SETS}/{self.scale_set_id}/acquirablejobs")
+        if not reply.ok and reply.status != 404:
+            raise reply.error()
+        ids = (Fields(job).count("runnerRequestId") for job in reply.fields.items("value"))
+        return tuple(filter(None, ids))
 
     def acquire(self, request_ids: Iterable[int]) -> list[int]:
         """Asks for jobs that are on offer, and returns the request ids of those that were won."""

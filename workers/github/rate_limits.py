@@ -7,13 +7,14 @@ from typing import Protocol
 
 from cachetools import TLRUCache
 
-from events.failures import Cause
+from events.access import parse_config_url
+from events.failures import CallFailed, Cause
 from workers.github.call import Call
 from workers.github.reply import Reply
 
 
 class RateLimits(Protocol):
-    """Keys hold only a digest of the credential. `get` runs before every request; neither may raise."""
+    """Keys hold no credential, only its digest. `get` runs before every request; neither may raise."""
 
     def get(self, key: str, /) -> float:
         """When the limit ends, in unix seconds; 0.0 or any past time if there is none."""
@@ -58,3 +59,30 @@ class RateLimit:
             self._limits.set(self._key, until)
         advice = f"the credentials in {self._source} are rate-limited for {math.ceil(reply.rate_limit_s)} s"
         raise reply.failure(Cause.RATE_LIMITED, advice)
+
+
+class RegistrationCap:
+    """GitHub's cap on new runners. It covers an organization's repositories too, whoever registers them."""
+
+    def __init__(self, limits: RateLimits, url: str) -> None:
+        self._limits = limits
+        self._url = url
+
+    def check(self, call: Call) -> None:
+        left_s = self._limits.get(self._key) - time.time()
+        if left_s > 0:
+            reason = "GitHub has capped this organization's registrations"
+            raise call.failure(Cause.REGISTRATIONS_CAPPED, reason, retry_after_s=left_s)
+
+    def observe(self, failed: CallFailed) -> CallFailed:
+        if failed.cause is Cause.REGISTRATIONS_CAPPED:
+            self._limits.set(self._key, time.time() + failed.failure.retry_after_s)
+        return failed
+
+    @property
+    def _key(self) -> str:
+        try:
+            config = parse_config_url(self._url)
+        except ValueError as error:
+            raise CallFailed(Cause.INVALID, str(error)) from None
+        return f"registrations:{config.host}/{config.organization}/{config.enterprise}".lower()

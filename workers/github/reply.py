@@ -14,6 +14,7 @@ from events.scrub import scrub
 from workers.github.wire import Fields, parse_json, to_text
 
 _DEFAULT_LIMIT_S = 60.0  # what GitHub asks for when a limit names no time
+_DEFAULT_CAP_S = 15.0  # a refused registration costs one call
 _LONGEST_LIMIT_S = 3660.0  # its quotas are hourly, so anything longer is a wrong clock or header
 _MARKUP = re.compile(r"<[^<>]*>")
 
@@ -26,6 +27,7 @@ _CAUSE_BY_TYPE = {
     "SessionExpired": Cause.SESSION_GONE,
     "SessionNotFound": Cause.SESSION_GONE,
     "GroupNotFound": Cause.GROUP_NOT_FOUND,
+    "TooManyRunners": Cause.REGISTRATIONS_CAPPED,
 }
 
 
@@ -46,6 +48,8 @@ class Reply:
 
     @property
     def is_rate_limit(self) -> bool:
+        if "TooManyRunners" in self._type_name:  # that concerns an organization, and not the credential
+            return False
         if self.status != 403:
             return self.status == 429
         return (
@@ -96,7 +100,8 @@ class Reply:
         if cause is Cause.RATE_LIMITED:
             wait_s = self.rate_limit_s
         else:
-            wait_s = min(max(self._retry_after_s() or 0.0, 0.0), _LONGEST_LIMIT_S)
+            usual_s = _DEFAULT_CAP_S if cause is Cause.REGISTRATIONS_CAPPED else 0.0
+            wait_s = min(max(self._retry_after_s() or usual_s, 0.0), _LONGEST_LIMIT_S)
         return CallFailed(cause, scrub(text, secrets=self._secrets), self.status, wait_s)
 
     def unreadable(self, lacking: str) -> CallFailed:
@@ -106,7 +111,7 @@ class Reply:
 
     @property
     def _type_name(self) -> str:
-        return self.fields.text("typeName") or self.fields.text("typeKey")
+        return next(filter(None, map(self.fields.text, ("typeName", "typeKey", "errorKind"))), "")
 
     def _words(self) -> str:
         words = (self.fields.exact("message") or self._type_name) if self.fields.present else self.text

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from cachetools import TTLCache, cached
+from cachetools import TTLCache
 from redis import RedisError
 
 from events.log import Store
@@ -22,10 +22,14 @@ class SharedRateLimits:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._known = MemoryRateLimits()
-        self._refresh = cached(TTLCache[object, None](math.inf, _FRESH_S), lock=threading.Lock())(self._read)
+        self._fresh = TTLCache[str, bool](math.inf, _FRESH_S)
+        self._lock = threading.Lock()
 
     def get(self, key: str, /) -> float:
-        self._refresh(key)
+        with self._lock:  # marked before the read, so that only one thread waits for a Redis that hangs
+            is_stale = key not in self._fresh and self._fresh.setdefault(key, True)
+        if is_stale:
+            self._read(key)
         return self._known.get(key)
 
     def set(self, key: str, until_unix: float, /) -> None:

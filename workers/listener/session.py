@@ -149,6 +149,8 @@ class SessionDriver:
                 client.delete_session(order.scale_set_id, order.session_id)
             case calls.Poll() as poll, MessageQueue() as queue:
                 return self._poll(queue, poll)
+            case calls.ListOffers(), MessageQueue() as queue:
+                return calls.Offers(queue.open_offers())
             case calls.Acquire(request_ids), MessageQueue() as queue:
                 queue.acquire(request_ids)
             case calls.Acknowledge(message_id), MessageQueue() as queue:

@@ -18,7 +18,7 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
-from specs.kube.names import SET_NAME_LABEL
+from specs.kube.names import RUNNER_FINALIZERS, SET_NAME_LABEL
 from specs.kube.parse import observe
 
 # A parent is made before its child, so a parent that a later list lacks is really gone.
@@ -163,7 +163,7 @@ class Router:
                 return f"{namespace}/{found.set_name}" if is_ours else None
             case _:
                 parent = _parent(found)
-                return self._known_route(parent) if parent else None
+                return (self._known_route(parent) if parent else None) or _key_of_stray(sighting)
 
     def _known_route(self, id: _Id) -> str | None:
         return self._routes.get(id) or self._departed.get(id)
@@ -183,6 +183,18 @@ class Router:
             Listed(kind, self._versions[kind], tuple(uid for its_kind, _, uid in ids if its_kind is kind))
             for kind in CHILDREN_FIRST
         ]
+
+
+def _key_of_stray(sighting: Sighting) -> str | None:
+    """A restored runner has no owner, or one that does not exist, for which the garbage collector deletes it.
+
+    Our finalizers would hold it for ever. Its label can be trusted this far, since it is only ever drained.
+    """
+    found = sighting.object
+    if not isinstance(found, RunnerObject) or (found.owner_uid and not found.deleting):
+        return None
+    is_ours = sighting.set_label and not set(RUNNER_FINALIZERS).isdisjoint(found.finalizers)
+    return f"{found.namespace}/{sighting.set_label}" if is_ours else None
 
 
 def _parent(child: AnyObject) -> _Id | None:

@@ -131,10 +131,10 @@ def _find(client: ActionsClient, name: str, runner_id: int) -> Runner | None:
 def _standing(runner: Runner | None) -> Standing:
     if runner is None:
         return Standing.GONE
+    if runner.online is False:  # first, since GitHub has called offline runners busy that never had a job
+        return Standing.OFFLINE
     if runner.busy:
         return Standing.BUSY
-    if runner.online is False:
-        return Standing.OFFLINE
     return Standing.REGISTERED if runner.busy is None else Standing.IDLE
 
 

@@ -1,5 +1,9 @@
 """Commands on the scale set at the Actions service."""
 
+from contextlib import suppress
+
+from msgspec.structs import replace
+
 from events import commands as c
 from events.failures import CallFailed, Cause
 from events.results import ScaleSetFound
@@ -8,6 +12,7 @@ from workers.worker.handlers.task import Task
 
 DEFAULT_GROUP_ID = 1
 DEFAULT_GROUP_NAME = "Default"
+DELETING_CLIENT = "arcfold-deletion"
 
 
 def check_access(task: Task, command: c.CheckAccess) -> None:
@@ -21,15 +26,16 @@ def register(task: Task, command: c.RegisterScaleSet) -> None:
     client = task.connections.client(command.access)
     group_id = _group_id(client, command.group)
     scale_set = client.find_scale_set(group_id, command.name)
+    adopted = scale_set is not None
     if not scale_set:
         task.fence()
         try:
             scale_set = client.create_scale_set(command.name, group_id, (command.name, *command.labels))
         except CallFailed as error:
-            raced = error.cause == Cause.SCALE_SET_EXISTS
-            if not raced or not (scale_set := client.find_scale_set(group_id, command.name)):
+            adopted = error.cause == Cause.SCALE_SET_EXISTS
+            if not adopted or not (scale_set := client.find_scale_set(group_id, command.name)):
                 raise
-    task.result = _found(scale_set, command.name, command.group)
+    task.result = replace(_found(scale_set, command.name, command.group), adopted=adopted)
 
 
 def get(task: Task, command: c.GetScaleSet) -> None:
@@ -68,8 +74,23 @@ def label(task: Task, command: c.LabelScaleSet) -> None:
 
 
 def delete(task: Task, command: c.DeleteScaleSet) -> None:
+    client, id, session_id = task.connections.client(command.access), command.scale_set_id, ""
     task.fence()
-    task.connections.client(command.access).delete_scale_set(command.scale_set_id)
+    if command.own_session:
+        with suppress(CallFailed):  # it then lapses, and until then shows as a conflict
+            client.delete_session(id, command.own_session)
+    try:
+        session_id = client.create_session(id, DELETING_CLIENT).id
+    except CallFailed as error:
+        if error.cause not in (Cause.SCALE_SET_GONE, Cause.INVALID):  # then nobody can have a session
+            raise
+    try:
+        client.delete_scale_set(id)
+    except CallFailed:
+        if session_id:
+            with suppress(CallFailed):
+                client.delete_session(id, session_id)
+        raise
 
 
 def _group_id(client: ActionsClient, name: str) -> int:
