@@ -1,6 +1,7 @@
 """Credentials over time, and what cannot be compared with kubectl."""
 
 import datetime
+import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from kubernetes.config import incluster_config
 from events.failures import Cause
 from tests.clients.authority import Signed, make_strict_the_default
 from tests.clients.fakes import failure
-from tests.clients.site import python_plugin
+from tests.clients.site import b64, python_plugin
 from workers.kube import Cluster, ClusterError
 
 
@@ -142,6 +143,31 @@ def test_no_key_stays_on_disk(site, monkeypatch):
     user = site.certificate("ann")
     assert [login(site, connect(site, user)) for _ in range(2)] == ["ann", "ann"]
     assert not list(scratch.iterdir())
+
+
+def test_a_key_is_not_written_to_disk_again_each_minute(site, clock, monkeypatch):
+    path = site.put("token", "first")
+    cluster = connect(site, {**site.certificate("ann"), "tokenFile": "token"})
+    monkeypatch.setattr(tempfile, "tempdir", str(site.folder / "nowhere to write"))
+    path.write_text("second")
+    clock.tick(61)
+    assert login(site, cluster) == "ann"
+    assert site.visits[-1]["authorization"] == ["Bearer second"]
+
+
+def test_a_401_without_tls_says_that_no_credential_was_sent(site, serve):
+    port = serve(lambda exchange: exchange.answer(401)).server_port
+    failed = failure(login, site, connect(site, cluster={"server": f"http://127.0.0.1:{port}"}))
+    assert failed.status == 401 and "no credential is sent over http://" in failed.message
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, json.dumps, lambda each: b64(json.dumps(each))])
+def test_a_kubeconfigs_content_in_place_of_its_path_is_not_quoted(site, monkeypatch, dump):
+    content = dump(site.document({"token": "hunter2"}))
+    monkeypatch.setenv("KUBECONFIG", content)
+    with pytest.raises(ClusterError, match="KUBECONFIG") as caught:
+        Cluster.connect()
+    assert "hunter2" not in str(caught.value) and content[-40:] not in str(caught.value)
 
 
 def test_a_pod_trusts_an_old_authority_and_follows_rotations(site, clock, monkeypatch):

@@ -132,8 +132,11 @@ def test_paths_are_relative_to_the_file_that_names_them(site, reached):
         lambda text: f"---\n{text}---\ncurrent-context: another\n",
         lambda text: f"current-context: replaced\n{text}unknown: field\n",
         lambda text: text.replace(": one", ": 2031-01-02"),
+        lambda text: text.replace(
+            "token: token-one", "token: early\n    <<: [{token: token-one}, {token: b}]"
+        ),
     ],
-    ids=["windows", "utf-16", "json with tabs", "two documents", "repeated key", "a date for a name"],
+    ids=["windows", "utf-16", "json with tabs", "two documents", "repeated key", "a date for a name", "<<"],
 )
 def test_files_as_people_save_them(site, reached, save):
     site.put("config", save(yaml.safe_dump(site.document())))
@@ -234,6 +237,15 @@ def test_a_plugin_is_run_as_kubectl_runs_it(site, reached):
     assert rest == f"{site.folder.resolve()} a b c hi "
 
 
+def test_a_plugin_is_looked_up_on_our_path_not_on_the_one_that_it_is_given(site, reached):
+    site.put("other/plugin", "#!/bin/sh\nexit 1").chmod(0o755)
+    site.write(
+        site.plugin({"token": "made"}, command="plugin", env=[{"name": "PATH", "value": "other:/bin"}])
+    )
+    site.env["PATH"] = f"{site.folder}/bin"
+    assert reached()["authorization"] == ["Bearer made"]
+
+
 @pytest.mark.parametrize("token", [{}, {"token": "made"}])
 def test_a_plugin_gives_a_certificate(site, reached, token):
     signed = site.authority.issue("ann")
@@ -275,6 +287,12 @@ def test_no_credential_is_sent_without_tls(site, reached, scheme):
     port = site.start("plain", tls=False).server_port
     site.write({"token": "hunter2", "as": "ann"}, {"server": f"{scheme}127.0.0.1:{port}"})
     assert reached() == {"server": "plain", "path": "/version", "impersonate-user": ["ann"], "runs": []}
+
+
+def test_without_tls_the_user_need_not_be_defined(site, reached):
+    document = site.document(cluster={"server": f"http://127.0.0.1:{site.start('a', tls=False).server_port}"})
+    site.merge({"config": document | {"users": []}})
+    assert reached()["server"] == "a"
 
 
 def test_tls_server_name_is_the_name_that_is_verified(site, reached, refused):
@@ -322,6 +340,7 @@ def test_a_bad_certificate_is_still_refused(site, refused, certificate):
         ({"insecure-skip-tls-verify": True}, "both an authority and `insecure-skip-tls-verify`"),
         ({"certificate-authority": "config"}, "both `certificate-authority`"),
         ({"certificate-authority-data": b64("junk")}, "holds no PEM certificate"),
+        ({"certificate-authority-data": "abcde"}, "`certificate-authority-data` is not base64"),
         ({**NO_AUTHORITY, "certificate-authority": "gone"}, "gone"),
         ({"proxy-url": f"socks4://me:hunter2@{NAME}"}, "`proxy-url` is not supported"),
     ],

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from events.scrub import printable
+from events.scrub import printable, scrub
 
 
 class ClusterError(Exception):
@@ -28,8 +28,12 @@ def find_kubeconfig(given: str | os.PathLike[str] | None) -> str | None:
     """The kubeconfig path (or list of paths) to load, or None for the pod's own service account."""
     # A kubeconfig that was asked for and is missing must never fall through to some other cluster.
     if chosen := os.fspath(given or os.environ.get("KUBECONFIG", "")):
+        if "\n" in chosen or chosen.startswith("{"):  # a file's text, with its credentials
+            raise ClusterError("KUBECONFIG holds text that is no path: save it in a file, and name that")
         if not any(os.access(path, os.F_OK) for path in kubeconfig_paths(chosen)):
-            raise ClusterError(f"the kubeconfig {chosen} does not exist: point KUBECONFIG at one that does")
+            raise ClusterError(
+                f"the kubeconfig {scrub(chosen)} does not exist: point KUBECONFIG at one that does"
+            )
         return chosen
     default = _expanded("~/.kube/config")
     if os.access(default, os.F_OK):

@@ -130,7 +130,8 @@ def select(paths: Sequence[Path], context: str = "") -> Selection:
     names = found.context
     cluster = _first([each for file in files for each in file.clusters], names.cluster)
     user = _first([each for file in files for each in file.users], names.user)
-    if cluster is None or (user is None and names.user):
+    # Without TLS no user is needed, as behind `kubectl proxy`.
+    if cluster is None or (names.user and not user and cluster.cluster.server.lower().startswith("https:")):
         missing = f"cluster {names.cluster!r}" if cluster is None else f"user {names.user!r}"
         raise Unusable(
             f"context {context!r} names the {missing}, which no file defines: add its file to KUBECONFIG"
@@ -144,6 +145,13 @@ def _first(entries: list[N], name: str) -> N | None:
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """kubectl's parser is a port of libyaml, which unlike the pure loader takes JSON with tabs."""
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """To kubectl, a `<<` overrides the keys above it. The YAML standard has it the other way."""
+        singles = [yaml.MappingNode(node.tag, [pair]) for pair in node.value]
+        for single in singles:
+            super().flatten_mapping(single)
+        node.value = [pair for single in singles for pair in single.value]
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)  # a name, here

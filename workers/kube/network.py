@@ -1,19 +1,73 @@
 """The way to the API server: its address, its proxy and its TLS, all by kubectl's rules."""
 
+import base64
 import posixpath
 import ssl
-from typing import Any
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 import httpx
 import urllib3
-from kubernetes.client import ApiClient
+from kubernetes.client import ApiClient, Configuration
 
 from events.failures import CallFailed
 from workers.github.network import verify_as_go_does
 from workers.github.proxies import Proxies, ProxyAddress
-from workers.kube.kubeconfig import ClusterEntry, Unusable
+from workers.kube.kubeconfig import ClusterEntry, Unusable, UserEntry
 from workers.kube.user import basic_login
+
+
+class _Pem(NamedTuple):
+    path: str  # empty if the kubeconfig holds the content itself
+    content: bytes
+
+    @classmethod
+    def read(cls, field: str, path: str, data: str) -> Self | None:
+        if path:
+            try:
+                return cls(path, Path(path).read_bytes())
+            except OSError as error:
+                raise Unusable(f"cannot read the `{field}` {path} ({error.strerror}): correct it") from None
+        try:
+            return cls("", base64.b64decode(data)) if data else None
+        except ValueError:
+            raise Unusable(f"its `{field}-data` is not base64: copy it again") from None
+
+    def as_file(self, stack: ExitStack) -> str:
+        """OpenSSL reads keys only from files. None is made without need: a pod may have nowhere to write."""
+        if self.path:
+            return self.path
+        file = stack.enter_context(NamedTemporaryFile(prefix="arcfold-", buffering=0))  # noqa: SIM115
+        file.write(self.content)
+        return file.name
+
+
+class Tls(NamedTuple):
+    """What a pool trusts and presents."""
+
+    verified: bool
+    server_name: str
+    authority: _Pem | None
+    certificate: _Pem | None
+    key: _Pem | None
+
+    @classmethod
+    def read(cls, cluster: ClusterEntry, user: UserEntry) -> Self:
+        return cls(
+            not cluster.insecure_skip_tls_verify,
+            cluster.tls_server_name,
+            _Pem.read(
+                "certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data
+            ),
+            _Pem.read("client-certificate", user.client_certificate, user.client_certificate_data),
+            _Pem.read("client-key", user.client_key, user.client_key_data),
+        )
+
+    def __repr__(self) -> str:
+        return "Tls(...)"
 
 
 def server_url(cluster: ClusterEntry) -> str:
@@ -51,8 +105,9 @@ def choose_proxy(host: str, proxy_url: str) -> ProxyAddress | None:
         raise Unusable(str(error)) from None
 
 
-def open_pool(configuration: Any, proxy: ProxyAddress | None, size: int) -> urllib3.PoolManager:
-    """The pool of an `ApiClient`, which reads none of the configuration's files after this."""
+def open_pool(server: str, tls: Tls, proxy: ProxyAddress | None, size: int) -> urllib3.PoolManager:
+    configuration = Configuration(host=server)
+    configuration.verify_ssl, configuration.tls_server_name = tls.verified, tls.server_name
     configuration.connection_pool_maxsize = size
     configuration.keep_alive = True
     configuration.proxy, configuration.no_proxy = "", ""  # or it would follow Python's rules, not Go's
@@ -64,34 +119,35 @@ def open_pool(configuration: Any, proxy: ProxyAddress | None, size: int) -> urll
         if proxy.login:
             configuration.proxy_headers = {"Proxy-Authorization": basic_login(*proxy.login)}
     context = None
-    if configuration.host.startswith("https:") or configuration.proxy.startswith("https:"):
-        context = _tls_context(configuration)
+    if server.startswith("https:") or configuration.proxy.startswith("https:"):
+        with ExitStack() as files:
+            context = _tls_context(tls, files)
     if configuration.proxy.startswith("https:"):
         configuration.proxy_ssl_context = context  # kubectl has one set of authorities for both
-    configuration.ssl_ca_cert = configuration.cert_file = configuration.key_file = None
     pool: urllib3.PoolManager = ApiClient(configuration).rest_client.pool_manager
-    if configuration.host.startswith("https:"):
+    if server.startswith("https:"):
         pool.connection_pool_kw["ssl_context"] = context  # `Configuration` has no field for it
     return pool
 
 
-def _tls_context(configuration: Any) -> ssl.SSLContext:
-    verified = configuration.verify_ssl
-    context = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verified else ssl.CERT_NONE)
+def _tls_context(tls: Tls, files: ExitStack) -> ssl.SSLContext:
+    context = urllib3.util.create_urllib3_context(
+        cert_reqs=ssl.CERT_REQUIRED if tls.verified else ssl.CERT_NONE
+    )
     verify_as_go_does(context)
     try:
-        if configuration.ssl_ca_cert:
-            context.load_verify_locations(configuration.ssl_ca_cert)
-        elif verified:
+        if tls.authority:
+            context.load_verify_locations(tls.authority.as_file(files))
+        elif tls.verified:
             context.load_default_certs()
         else:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     except ssl.SSLError:
         raise Unusable("its certificate authority holds no PEM certificate: fetch it again") from None
-    if configuration.cert_file:
+    if tls.certificate and tls.key:
         try:
             # With no password given, OpenSSL would ask the terminal for that of an encrypted key.
-            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+            context.load_cert_chain(tls.certificate.as_file(files), tls.key.as_file(files), password="")
         except ssl.SSLError as error:
             raise Unusable(
                 f"its client certificate cannot be loaded ({error.reason or 'not PEM'}): "

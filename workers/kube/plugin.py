@@ -7,6 +7,7 @@ drop its certificate if it also gives a token, and run it for each request in a 
 import base64
 import math
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -82,6 +83,7 @@ class Plugin:
         try:
             done = subprocess.run(
                 [settings.command, *settings.args],
+                executable=shutil.which(settings.command),  # kubectl searches its own PATH, not that of `env`
                 env=env,
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

@@ -18,6 +18,9 @@ _ANSWER_MARGIN_S = 5.0  # beyond the server's own deadline, for its answer to ar
 _CONNECT_TIMEOUT_S = 5.0
 _THROTTLED_RETRIES = 4
 _THROTTLED_WAIT_S = 10.0  # in all; a longer wait is left to the caller
+_NO_LOGIN_WITHOUT_TLS = (
+    "wants a login, and no credential is sent over http://. Use https://, or if it is a proxy, renew its own"
+)
 
 
 class Pacer:
@@ -102,6 +105,8 @@ class Transport:
                     words = write_timed_out(f"no answer from {self.host} in {waited_s:.0f} s")
                     raise CallFailed(Cause.UNAVAILABLE, words, HTTPStatus.GATEWAY_TIMEOUT.value) from None
                 raise self.unreachable(error) from None
+            if response.status == 401 and self.host.startswith("http:"):
+                raise CallFailed(Cause.UNAVAILABLE, scrub(f"{self.host} {_NO_LOGIN_WITHOUT_TLS}"), 401)
             if renewed and response.status != 401:
                 self._connector.accepted()
             if response.status == 401 and not renewed and self._connector.renew(client):
