@@ -42,6 +42,9 @@ def main(command: Sequence[str]) -> int:
 def _run(folder: Folder, command: Sequence[str]) -> int:
     steps = Steps(folder)
     try:
+        # Or what apt and the others keep there would stay on the machine after a SIGKILL.
+        (temporary := folder.state / "tmp").mkdir()
+        os.environ["TMPDIR"] = str(temporary)
         released = sources.released(steps)
         programs = tools.fetch(steps)
         pull = os.environ.get("TEST_NODE_PULL") == "1"
@@ -60,7 +63,7 @@ def _run(folder: Folder, command: Sequence[str]) -> int:
 def _environment(
     folder: Folder, programs: tools.Tools, kubeconfig: Path, released: sources.Source
 ) -> dict[str, str]:
-    own = {name: folder.state / name for name in ("bin", "helm", "kubectl", "tmp")}
+    own = {name: folder.state / name for name in ("bin", "helm", "kubectl")}
     for each in own.values():
         each.mkdir()
     for name in ("helm", "kubectl"):
@@ -72,7 +75,6 @@ def _environment(
         "KUBECONFIG": str(kubeconfig),
         "KUBECACHEDIR": str(own["kubectl"]),
         **{f"HELM_{each}_HOME": str(own["helm"]) for each in ("CACHE", "CONFIG", "DATA")},
-        "TMPDIR": str(own["tmp"]),
         VARIABLE: str(folder.path),
         "TEST_NODE_RELEASED_CHART": str(released.chart),
     }

@@ -41,7 +41,8 @@ def find_parents(mount: Path = MOUNT, membership: Path = Path("/proc/self/cgroup
 def _parent_in_v2(mount: Path, own: Path) -> Path:
     """The nearest cgroup that passes the controllers on, which one that holds processes cannot."""
     for each in (own, *own.parents):
-        if each.is_relative_to(mount) and _words(each / "cgroup.subtree_control") >= _V2_NEEDED:
+        control = each / "cgroup.subtree_control"  # a container may not see the cgroups that /proc names
+        if each.is_relative_to(mount) and control.exists() and _words(control) >= _V2_NEEDED:
             return each
     raise SandboxError(
         f"No cgroup at or above {own} passes on the controllers {', '.join(sorted(_V2_NEEDED))}. "

@@ -17,7 +17,11 @@ _UNUSED = ("doc", "info", "locale", "man")
 _APT_CONFIG = """
 Dir::State "{home}";
 Dir::State::status "{home}/status";
+Dir::State::lists "lists/";
 Dir::Cache "{home}";
+Dir::Cache::archives "archives/";
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
 Dir::Log "{home}";
 APT::Sandbox::User "root";
 APT::Install-Recommends "false";

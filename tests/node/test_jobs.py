@@ -67,6 +67,8 @@ def test_a_drain_evicts_idle_runners_and_waits_for_a_job(rig, add_set, request):
         linux.serve(within=PATIENCE)
         linux.says("Serving", PATIENCE)
         soon(lambda: not idle & {each.name for each in linux.registrations})
+        # A watch that has failed would never say it either.
+        soon(lambda: reasons()[-1] == "Serving")
         assert "RunnersFailing" not in reasons()
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sandbox.errors import SandboxError
-from sandbox.node import cgroups, needs, sources
+from sandbox.node import cgroups, needs, packages, sources
 from sandbox.node.folder import VARIABLE, Folder
 from sandbox.node.progress import Steps
 
@@ -55,6 +55,27 @@ def test_a_clone_without_the_release_is_told_how_to_get_it(folder, tmp_path, mon
         sources.released(Steps(folder))
 
 
+def test_apt_keeps_to_the_folder_wherever_the_machine_has_its_files(folder, tmp_path, monkeypatch):
+    (outside := tmp_path / "outside").mkdir()
+    (tmp_path / "no-sources").mkdir()
+    settings = {
+        "Dir::Etc::sourcelist": os.devnull,
+        "Dir::Etc::sourceparts": tmp_path / "no-sources",
+        "Dir::Etc::parts": tmp_path / "no-sources",
+        "Dir::State::lists": outside,
+        "Dir::Cache::archives": outside,
+        "Dir::Cache::pkgcache": outside / "pkgcache.bin",
+        "Dir::Cache::srcpkgcache": outside / "srcpkgcache.bin",
+        "APT::Update::Pre-Invoke::": f"touch {outside}/hook",
+    }
+    (tmp_path / "apt.conf").write_text("".join(f'{name} "{value}";\n' for name, value in settings.items()))
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    folder.claim()
+    with pytest.raises(SandboxError, match=r"Could not download netbase.*apt-get update"):
+        packages.from_apt(Steps(folder), ["netbase"], tmp_path / "root")
+    assert not list(outside.iterdir())
+
+
 def test_only_what_a_build_can_see_changes_the_image(tmp_path):
     def write(name, content="new"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -98,6 +119,11 @@ def test_with_v2_a_controller_that_is_not_passed_on_is_named_with_the_fix(tmp_pa
     tree = {"": "memory pids", "user.slice": "memory pids", "user.slice/session-1.scope": ""}
     with pytest.raises(SandboxError, match=r"cpu, memory, pids.*Delegate=yes"):
         cgroups.find_parents(*unified(tmp_path, tree))
+
+
+def test_with_v2_a_container_that_cannot_see_its_own_cgroup_is_told_the_fix(tmp_path):
+    with pytest.raises(SandboxError, match="No cgroup at or above"):
+        cgroups.find_parents(*unified(tmp_path, {"": ""}))
 
 
 def test_with_v1_a_controller_that_is_not_mounted_is_named(tmp_path):
