@@ -1,4 +1,4 @@
-"""How many runners a set needs. The service's statistics are the source; what runners show corrects them."""
+"""How many runners a set needs: GitHub's statistics, corrected by what we see of the runners."""
 
 from events.jobs import Statistics
 from specs.capacity.counts import Counts, Tag
@@ -17,23 +17,35 @@ _NO_STATISTICS = Statistics()
 class Load:
     """The figures that scaling and the diagnoses read, taken at one moment."""
 
+    target: int  # runners that the set should have
+    capacity: int  # runners that it has and that can serve, those on their way included
+    without_job: int  # of those
+    shortfall: int  # runners to launch
+    surplus: int  # runners to dismiss
+    free_slots: int  # below the maximum
+    waiting: int  # assigned jobs that no runner has
+    uncounted: int  # assigned jobs that the statistics miss
+    spares: int  # runners for those
+    held: int  # runners that GitHub will not remove, and that have no job
+    extra_capacity: int  # to tell GitHub, beyond the maximum
+
     def __init__(self, state: State, counts: Counts) -> None:
         known = statistics(state)
-        counted = known or _NO_STATISTICS
+        github = known or _NO_STATISTICS
         self.minimum, self.maximum = bounds(state)
         if is_paused(state) or may_be_a_duplicate(state):
             self.minimum = 0
         busy, suspects = counts.count(Tag.BUSY), counts.count(Tag.SUSPECT)
         # GitHub goes on counting a job for a while after its runner has ended. Such jobs are taken off,
         # but only as far as it counts more than our busy runners and the jobs known to wait.
-        unexplained = max(counted.running, counted.assigned - len(state.demand.waiting)) - busy
+        unexplained = max(github.running, github.assigned - len(state.demand.waiting)) - busy
         finished = min(counts.count(Tag.UNREPORTED), max(0, unexplained))
         # A held runner serves nobody, unless GitHub counts a running job that can only be its own.
-        held_with_job = min(counts.count(Tag.HELD), max(0, counted.running - busy - finished))
+        held_with_job = min(counts.count(Tag.HELD), max(0, github.running - busy - finished))
         self.held = counts.count(Tag.HELD) - held_with_job
-        not_started = max(0, counted.assigned - finished - busy - held_with_job)
+        not_started = max(0, github.assigned - finished - busy - held_with_job)
 
-        self.waiting = max(0, counted.assigned - max(busy + finished, counted.running) - suspects)
+        self.waiting = max(0, github.assigned - max(busy + finished, github.running) - suspects)
         self.uncounted = max(0, len(state.demand.waiting) - not_started - held_with_job) if known else 0
         self.spares = min(self.uncounted, MOST_SPARES) if state.phase(SPARES) == SparesPhase.SPARING else 0
         self.target = min(self.minimum + not_started + busy + self.spares, self.maximum)
@@ -49,10 +61,10 @@ class Load:
         # GitHub fills the capacity that we tell it with jobs that hold no place here: those that were lost,
         # and those that run on no runner of ours, such as the last ones of a set that was moved.
         accounted_for = counts.count(Tag.SLOT) - without_job + counts.count(Tag.UNREPORTED) + suspects
-        elsewhere = max(0, counted.running - accounted_for - len(state.demand.waiting))
+        elsewhere = max(0, github.running - accounted_for - len(state.demand.waiting))
         placeless = min(counts.count(Tag.JOB_LOST) + elsewhere, unexplained - held_with_job)
-        self.extra_capacity = max(0, placeless) if counted.assigned >= self.maximum > 0 else 0
+        self.extra_capacity = max(0, placeless) if github.assigned >= self.maximum > 0 else 0
 
         # Scaling down does not take `finished` off, since for a moment GitHub may have done so too.
-        tolerated = self.minimum + max(counted.assigned, busy) + self.spares if known else self.maximum
+        tolerated = self.minimum + max(github.assigned, busy) + self.spares if known else self.maximum
         self.surplus = min(capacity - min(tolerated, self.maximum), without_job - counts.count(Tag.PROBE))

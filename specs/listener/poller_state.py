@@ -1,6 +1,7 @@
 """What a poller knows, the calls that it asks its driver to make, and their answers."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from msgspec import Struct, field
@@ -95,6 +96,7 @@ Call: TypeAlias = Open | Close | Poll | ListOffers | Acquire | Acknowledge | Dis
 Answer: TypeAlias = SessionOpened | MessageReceived | Offers | EmptyBody | Interrupted | Failure | None
 Report: TypeAlias = SessionOpened | MessageReceived | SessionFailed | SessionRecovered | SessionClosed
 Effect: TypeAlias = Call | Report | Pause | Remember
+Effects: TypeAlias = Iterator[Effect]
 
 
 class PollerState(Struct):

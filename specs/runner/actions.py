@@ -11,7 +11,7 @@ from specs.fold.calls import Effects, release_of
 from specs.fold.views import RunnerView, present
 from specs.kube import names
 from specs.kube.pods import describe_exit
-from specs.runner import guards as facts
+from specs.runner import guards
 from specs.runner.phases import VERDICT, VerdictPhase
 from specs.runner.queries import is_wanted
 from specs.scale_set.options import annotation, settings_of
@@ -19,10 +19,10 @@ from specs.status import reasons
 from specs.status.diagnosis import Reason, sentences
 
 _STEPS = tuple(n.RunnerStep)
-# Neither says anything about the next runner.
+# A worker's death says nothing about the next runner.
 _OUR_OWN = (Cause.NOT_STARTED, Cause.UNKNOWN_OUTCOME)
 _LIMITS = (Cause.RATE_LIMITED, Cause.REGISTRATIONS_CAPPED)
-_ANY_DELETION_GIVES = ("", "Error", "Completed", "ContainerStatusUnknown", facts.POD_LOST)
+_ANY_DELETION_GIVES = ("", "Error", "Completed", "ContainerStatusUnknown", guards.POD_LOST)
 
 
 def create_runner(v: RunnerView) -> Effects:
@@ -52,14 +52,14 @@ def read_log(v: RunnerView) -> Effects:
 
 
 def remove_pod(v: RunnerView) -> Effects:
-    hooks = v.runner.object is not None and v.runner.object.uses_hooks and facts.has_had_a_pod(v)
+    hooks = v.runner.object is not None and v.runner.object.uses_hooks and guards.has_had_a_pod(v)
     yield c.RemovePod(v.pod_ref if v.pod else msgspec.structs.replace(v.pod_ref, uid=""), hooks)
 
 
 def deregister(v: RunnerView) -> Effects:
     runner, binding = v.runner, annotation(v.state, names.MANAGER_BINDING)
     # Only a job ends a registration by itself, so one that is still there shows that the runner had none.
-    look_first = facts.exited_0_without_a_job(v) or v.state.phase(VERDICT, v.subject) == VerdictPhase.DIED
+    look_first = guards.exited_0_without_a_job(v) or v.state.phase(VERDICT, v.subject) == VerdictPhase.DIED
     yield c.DeregisterRunner(
         v.access, runner.name, runner.scale_set_id, runner.runner_id, look_first, binding
     )
@@ -75,16 +75,16 @@ def forget(v: RunnerView) -> Effects:
 
 def record_ending(v: RunnerView) -> Effects:
     last_seen = v.runner.pod
-    ending = (last_seen and (last_seen.exit or last_seen.disruption)) or Exit(reason=facts.POD_LOST)
+    ending = (last_seen and (last_seen.exit or last_seen.disruption)) or Exit(reason=guards.POD_LOST)
     if last_seen and last_seen.deleting and ending.reason in _ANY_DELETION_GIVES:
-        ending = msgspec.structs.replace(ending, reason=facts.POD_DELETED)
+        ending = msgspec.structs.replace(ending, reason=guards.POD_DELETED)
     if v.runner.log_tail:
         ending = msgspec.structs.replace(ending, message=v.runner.log_tail, cut=False)
     yield n.RecordEnding(ending, last_seen.node if last_seen else "")
 
 
 def abandon(v: RunnerView) -> Effects:
-    yield n.RecordEnding(Exit(reason=facts.ABANDONED))
+    yield n.RecordEnding(Exit(reason=guards.ABANDONED))
     yield from report_orphan(v)
 
 
@@ -99,7 +99,7 @@ def report_orphan(v: RunnerView) -> Effects:
 
 def record_launch_failure(v: RunnerView) -> Effects:
     failure = v.track.failure
-    if failure and failure.cause not in _OUR_OWN and facts.is_of_current_revision(v):
+    if failure and failure.cause not in _OUR_OWN and guards.is_of_current_revision(v):
         asked_github = isinstance(v.track.request, c.RegisterRunner) and not v.runner.runner_id
         describe = reasons.of_service_failure if asked_github else reasons.of_refused_runner
         found = describe(failure)
@@ -130,9 +130,9 @@ def record_crash(v: RunnerView) -> Effects:
 def record_early_removal(v: RunnerView) -> Effects:
     """A policy that deletes every new pod would otherwise have them replaced without end."""
     runner, last_seen = v.runner, v.runner.pod
-    removed = last_seen is not None and (last_seen.deleting or runner.pod_gone) and not facts.disruption(v)
+    removed = last_seen is not None and (last_seen.deleting or runner.pod_gone) and not guards.disruption(v)
     is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
-    if removed and is_young and is_wanted(runner, v.context) and not facts.has_a_job(v):
+    if removed and is_young and is_wanted(runner, v.context) and not guards.has_a_job(v):
         lifetime_s = round(v.now - runner.first_seen, 3)
         reason = Reason.RUNNERS_FAILING.value
         yield n.RecordFailure(
@@ -147,18 +147,18 @@ def record_refusal(v: RunnerView) -> Effects:
 def report_lost_job(v: RunnerView) -> Effects:
     runner = v.runner
     if not runner.pod and runner.object and runner.object.status.get("phase") == "Failed":
-        return  # an earlier epoch has, and it knew the cause
-    how = describe_exit(facts.disruption(v) or present(runner.ending))
+        return  # an earlier epoch has reported it, and knew the cause
+    how = describe_exit(guards.disruption(v) or present(runner.ending))
     message = f"Runner {runner.name} on node {runner.node or 'unknown'} died during its job: {how}."
     yield c.RecordEvent(v.set_ref, "JobLost", message, job=runner.job)
 
 
 def report_disruption(v: RunnerView) -> Effects:
     """Without the runner's name, so that those of one node count up in one Event."""
-    node, how = present(v.runner.pod).node or "unknown", describe_exit(present(facts.disruption(v)))
+    node, how = present(v.runner.pod).node or "unknown", describe_exit(present(guards.disruption(v)))
     message = sentences(f"A runner without a job lost its pod on node {node}: {how}")
     yield c.RecordEvent(v.set_ref, "RunnerDisrupted", message)
-    if not facts.was_up_for_long(v):
+    if not guards.was_up_for_long(v):
         yield n.RecordDisruption(how)
 
 
@@ -179,7 +179,7 @@ def record_success(v: RunnerView) -> Effects:
 def _record_success(v: RunnerView, cleared: n.RunnerStep) -> Effects:
     """A runner from before the failures began proves nothing about those that are made now."""
     streak = v.state.streak
-    if not streak or v.runner.first_seen < streak.first_planned or not facts.is_of_current_revision(v):
+    if not streak or v.runner.first_seen < streak.first_planned or not guards.is_of_current_revision(v):
         return
     if _STEPS.index(cleared) >= _STEPS.index(streak.last.step):
         yield n.ClearFailures()

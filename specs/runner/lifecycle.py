@@ -1,6 +1,7 @@
 """The life of one runner: its object, its registration, its one pod and its one job.
 
-A pod whose runner may be alive is deleted only once GitHub has removed its registration: see gate.py.
+A pod whose runner may be alive is deleted only once GitHub has removed its registration, or in a teardown
+without credentials: see gate.py.
 """
 
 from specs.fold.calls import (
@@ -13,89 +14,91 @@ from specs.fold.calls import (
 )
 from specs.fold.views import RunnerView
 from specs.runner import actions as do
-from specs.runner import guards as f
+from specs.runner import guards
 from specs.runner.gate import POD_GATE
 from specs.runner.phases import RUNNER
 from specs.runner.phases import RunnerPhase as P
 from statemachine import Machine, Phase, after, at, go
 
 _WATCH_POD = (
-    go(P.ENDED, when=f.pod_has_ended, do=do.record_ending),
-    go(P.LOCATING, unless=f.pod_exists),
+    go(P.ENDED, when=guards.pod_has_ended, do=do.record_ending),
+    go(P.LOCATING, unless=guards.pod_exists),
 )
-_RETIRE_IF_UNWANTED = go(P.RETIRING, when=f.is_unwanted, do=do.record_early_removal)
-_EXAMINE = go(P.EXAMINING, when=f.failed_without_saying_why, unless=f.has_a_job)
+_RETIRE_IF_UNWANTED = go(P.RETIRING, when=guards.is_unwanted, do=do.record_early_removal)
+_EXAMINE = go(P.EXAMINING, when=guards.failed_without_saying_why, unless=guards.has_a_job)
 _AWAIT_START = (
     _EXAMINE,
     *_WATCH_POD,
-    go(P.IDLE, when=f.pod_is_up, do=do.record_start_success),
-    go(P.BUSY, when=f.has_a_job, do=do.record_success),
+    go(P.IDLE, when=guards.pod_is_up, do=do.record_start_success),
+    go(P.BUSY, when=guards.has_a_job, do=do.record_success),
     _RETIRE_IF_UNWANTED,
-    at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
+    at(guards.start_timeout, go=P.RETIRING, do=do.record_start_failure),
 )
-_GIVE_UP_ON_ITS_NODE = at(f.termination_overdue, go=P.ENDED, when=f.pod_is_terminating, do=do.record_ending)
-_LOOK_IF_UNWATCHED = after(f.unwatched_interval, go=P.LOCATING, when=f.pod_is_unwatched)
+_GIVE_UP_ON_ITS_NODE = at(
+    guards.termination_overdue, go=P.ENDED, when=guards.pod_is_terminating, do=do.record_ending
+)
+_LOOK_IF_UNWATCHED = after(guards.unwatched_interval, go=P.LOCATING, when=guards.pod_is_unwatched)
 
 _LAUNCH: tuple[Phase[RunnerView], ...] = (
     Phase(
         P.NEW,
         "It was just planned, or just found.",
-        go(P.CREATING, when=f.was_planned),
-        go(P.GONE, unless=f.object_exists),
-        go(P.STARTING, when=f.pod_exists),
-        go(P.LOCATING, when=f.has_had_a_pod),
+        go(P.CREATING, when=guards.was_planned),
+        go(P.GONE, unless=guards.object_exists),
+        go(P.STARTING, when=guards.pod_exists),
+        go(P.LOCATING, when=guards.has_had_a_pod),
         go(P.IN_DOUBT),
     ),
     Phase(
         P.CREATING,
         "Its object is created, with its finalizers.",
-        go(P.REGISTERING, when=f.object_exists, unless=f.is_unwanted),
-        go(P.RELEASING, when=f.object_exists),
+        go(P.REGISTERING, when=guards.object_exists, unless=guards.is_unwanted),
+        go(P.RELEASING, when=guards.object_exists),
         go(P.GONE, do=do.record_launch_failure),
         call=do.create_runner,
     ),
     Phase(
         P.REGISTERING,
-        "Its JIT config is fetched and stored in its Secret. This is never repeated.",
-        go(P.CREATING_POD, when=(succeeded, f.may_have_a_pod)),
+        "Its JIT config is fetched and stored in its Secret. A repeat could register it twice.",
+        go(P.CREATING_POD, when=(succeeded, guards.may_have_a_pod)),
         go(P.REMOVING_POD, do=do.record_launch_failure),
         call=do.register,
     ),
     Phase(
         P.CREATING_POD,
         "Its pod is created.",
-        go(P.STARTING, when=f.has_had_a_pod, do=do.record_launch_success),
+        go(P.STARTING, when=guards.has_had_a_pod, do=do.record_launch_success),
         go(P.LOCATING, when=succeeded),
-        go(P.IN_DOUBT, when=f.outcome_is_unknown, do=do.record_launch_failure),
-        go(P.CONTENDED, when=f.quota_was_contended),
-        go(P.WAITING_FOR_QUOTA, when=f.quota_is_full, unless=f.another_waits_for_quota),
-        go(P.REMOVING_POD, when=f.quota_is_full),
+        go(P.IN_DOUBT, when=guards.outcome_is_unknown, do=do.record_launch_failure),
+        go(P.CONTENDED, when=guards.quota_was_contended),
+        go(P.WAITING_FOR_QUOTA, when=guards.quota_is_full, unless=guards.another_waits_for_quota),
+        go(P.REMOVING_POD, when=guards.quota_is_full),
         go(P.REMOVING_POD, do=do.record_launch_failure),
         call=do.create_pod,
     ),
     Phase(
         P.WAITING_FOR_QUOTA,
-        "A ResourceQuota refused its pod. It alone keeps trying; Ready says PodsRefused.",
-        go(P.REMOVING_POD, when=f.is_unwanted),
-        at(f.start_timeout, go=P.REMOVING_POD),
-        at(f.quota_retry_time, go=P.CREATING_POD, when=f.may_have_a_pod),
+        "A ResourceQuota refused its pod. No other runner tries meanwhile; Ready says PodsRefused.",
+        go(P.REMOVING_POD, when=guards.is_unwanted),
+        at(guards.start_timeout, go=P.REMOVING_POD),
+        at(guards.quota_retry_time, go=P.CREATING_POD, when=guards.may_have_a_pod),
     ),
     Phase(
         P.CONTENDED,
         "Its pod lost a race for a quota that has room, and is asked for again.",
-        after(f.contention_pause, go=P.CREATING_POD, when=f.may_have_a_pod),
-        after(f.contention_pause, go=P.REMOVING_POD),
+        after(guards.contention_pause, go=P.CREATING_POD, when=guards.may_have_a_pod),
+        after(guards.contention_pause, go=P.REMOVING_POD),
     ),
     Phase(
         P.IN_DOUBT,
         "A request for its pod may still land, so it keeps its place below maxRunners.",
-        go(P.STARTING, when=f.has_had_a_pod),
-        after(f.pod_create_timeout, go=P.LOCATING),
+        go(P.STARTING, when=guards.has_had_a_pod),
+        after(guards.pod_create_timeout, go=P.LOCATING),
     ),
     Phase(
         P.LOCATING,
         "Its pod is read directly before it is called lost. A lost pod is never built again.",
-        go(P.STARTING, when=f.pod_exists),
+        go(P.STARTING, when=guards.pod_exists),
         go(P.ENDED, when=succeeded, do=do.record_ending),
         at(retry_time, go=P.LOCATING),
         call=do.look_for_pod,
@@ -107,41 +110,41 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.STARTING,
         "The pod exists; the runner is not up yet.",
         *_AWAIT_START,
-        go(P.GATED, when=f.pod_is_gated),
-        go(P.UNSCHEDULABLE, when=f.pod_is_unschedulable),
-        at(f.stuck_pod_delay, go=P.STUCK, when=f.pod_is_blocked),
+        go(P.GATED, when=guards.pod_is_gated),
+        go(P.UNSCHEDULABLE, when=guards.pod_is_unschedulable),
+        at(guards.stuck_pod_delay, go=P.STUCK, when=guards.pod_is_blocked),
         _LOOK_IF_UNWATCHED,
     ),
     Phase(
         P.GATED,
         "A scheduling gate holds the pod. It has no start timeout, so that it keeps its place in the queue.",
-        go(P.STARTING, unless=f.pod_is_gated),
+        go(P.STARTING, unless=guards.pod_is_gated),
         _RETIRE_IF_UNWANTED,
         waits_for="the gate to be lifted; Ready names it",
     ),
     Phase(
         P.UNSCHEDULABLE,
         "The pod has no node, which an autoscaler may yet provide.",
-        go(P.STARTING, unless=f.pod_is_unschedulable),
+        go(P.STARTING, unless=guards.pod_is_unschedulable),
         _RETIRE_IF_UNWANTED,
-        at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
+        at(guards.start_timeout, go=P.RETIRING, do=do.record_start_failure),
     ),
     Phase(
         P.STUCK,
         "A container, a volume or the pod's network cannot start; Ready says PodsNotStarting.",
-        go(P.STARTING, unless=f.pod_is_blocked),
+        go(P.STARTING, unless=guards.pod_is_blocked),
         go(P.RETIRING, when=retry_requested),
         _RETIRE_IF_UNWANTED,
-        at(f.start_timeout, go=P.RETIRING, do=do.record_start_failure),
+        at(guards.start_timeout, go=P.RETIRING, do=do.record_start_failure),
     ),
     Phase(
         P.IDLE,
         "The runner is up, and has no job.",
-        go(P.BUSY, when=f.has_a_job, do=do.record_success),
+        go(P.BUSY, when=guards.has_a_job, do=do.record_success),
         _EXAMINE,
         *_WATCH_POD,
         _RETIRE_IF_UNWANTED,
-        at(f.trial_end, do=do.record_success),
+        at(guards.trial_end, do=do.record_success),
         _LOOK_IF_UNWATCHED,
         waits_for="a job",
     ),
@@ -149,8 +152,8 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.BUSY,
         "The runner has a job, and is left alone whatever else changes.",
         *_WATCH_POD,
-        go(P.FINISHING, when=f.job_completed),
-        after(f.start_message_timeout, go=P.HELD, unless=f.job_is_known),
+        go(P.FINISHING, when=guards.job_completed),
+        after(guards.start_message_timeout, go=P.HELD, unless=guards.job_is_known),
         _GIVE_UP_ON_ITS_NODE,
         _LOOK_IF_UNWATCHED,
         waits_for="its job to end",
@@ -159,8 +162,8 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         P.FINISHING,
         "GitHub says that its job has completed. It should exit, but may run on or take another job.",
         *_WATCH_POD,
-        go(P.BUSY, unless=f.job_completed),
-        after(f.exit_grace, go=P.RETIRING),
+        go(P.BUSY, unless=guards.job_completed),
+        after(guards.exit_grace, go=P.RETIRING),
     ),
 )
 
@@ -170,9 +173,9 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         "It is deregistered while its pod lives: the only test for idleness that has no race.",
         go(P.REMOVING_POD, when=succeeded),
         *_WATCH_POD,
-        go(P.HELD, when=(f.removal_was_refused, f.job_completed)),
-        go(P.BUSY, when=f.took_a_job),
-        at(f.teardown_grace, go=P.REMOVING_POD, when=f.set_is_winding_down, do=do.abandon),
+        go(P.HELD, when=(guards.removal_was_refused, guards.job_completed)),
+        go(P.BUSY, when=guards.took_a_job),
+        at(guards.teardown_grace, go=P.REMOVING_POD, when=guards.set_is_winding_down, do=do.abandon),
         at(retry_time, go=P.RETIRING),
         call=do.deregister,
     ),
@@ -181,10 +184,10 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         "GitHub calls it busy, but names no job. It cannot serve, and is deregistered until that works.",
         go(P.REMOVING_POD, when=succeeded),
         *_WATCH_POD,
-        go(P.BUSY, when=f.job_is_known, unless=f.job_completed),
+        go(P.BUSY, when=guards.job_is_known, unless=guards.job_completed),
         _GIVE_UP_ON_ITS_NODE,
         _LOOK_IF_UNWATCHED,
-        at(f.next_removal_time, go=P.HELD),
+        at(guards.next_removal_time, go=P.HELD),
         call=do.deregister,
     ),
     Phase(
@@ -196,8 +199,8 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
     Phase(
         P.ENDED,
         "The runner has exited, or its pod is lost.",
-        go(P.REMOVING_POD, unless=f.exited_0_without_a_job),
-        after(f.message_grace, go=P.READING_LOG),
+        go(P.REMOVING_POD, unless=guards.exited_0_without_a_job),
+        after(guards.message_grace, go=P.READING_LOG),
     ),
     Phase(
         P.READING_LOG,
@@ -209,17 +212,18 @@ _DEPARTURE: tuple[Phase[RunnerView], ...] = (
         P.REMOVING_POD,
         "Its pod and Secret are deleted; without the right to, the garbage collector does it.",
         at(retry_time, go=P.REMOVING_POD, unless=right_is_missing),
-        go(P.DEREGISTERING, when=f.removal_is_done, unless=f.needs_no_deregistration),
-        go(P.RELEASING, when=f.removal_is_done),
+        go(P.DEREGISTERING, when=guards.removal_is_done, unless=guards.needs_no_deregistration),
+        go(P.RELEASING, when=guards.removal_is_done),
         call=do.remove_pod,
     ),
     Phase(
         P.DEREGISTERING,
         "Its registration is removed in the background; it holds no place meanwhile.",
-        go(P.RELEASING, when=f.needs_no_deregistration),
-        at(f.recheck_time, go=P.DEREGISTERING, when=succeeded),
-        at(credentials_given_up, go=P.RELEASING, when=f.set_is_winding_down, do=do.report_orphan),
-        after(f.deregister_timeout, go=P.RELEASING, unless=succeeded, do=do.report_orphan),
+        go(P.RELEASING, when=guards.needs_no_deregistration),
+        # A registration that GitHub did not answer may be carried out after its removal.
+        at(guards.recheck_time, go=P.DEREGISTERING, when=succeeded),
+        at(credentials_given_up, go=P.RELEASING, when=guards.set_is_winding_down, do=do.report_orphan),
+        after(guards.deregister_timeout, go=P.RELEASING, unless=succeeded, do=do.report_orphan),
         at(retry_time, go=P.DEREGISTERING),
         call=do.deregister,
     ),
@@ -240,6 +244,6 @@ RUNNER_MACHINE = Machine[RunnerView](
     *_SERVICE,
     *_DEPARTURE,
     awaiting=awaiting_answer,
-    deletion=(f.is_unwanted,),
+    deletion=(guards.is_unwanted,),
     gate=POD_GATE,
 )

@@ -14,6 +14,7 @@ from tests.e2e.rig import (
     names,
     row,
     rows,  # noqa: F401
+    start_job,
     warm,
 )
 
@@ -212,3 +213,100 @@ def test_a_counter_that_stays_too_high_is_reported_and_churns_nothing(stage):
     stage.github.skew_statistics(release.name, 0)
     release.says("Serving")
     eventually(lambda: not release.leftovers)
+
+
+def marked_job(release, job):
+    pod = release.cluster.get("Pod", release.namespace, job.runner_name)
+    return pod["metadata"].get("annotations", {}).get("arcfold/job-id")
+
+
+@row
+def test_a_runner_that_takes_a_second_job_is_marked_with_it_and_keeps_its_pod(stage):
+    release = serving(stage, max_runners=1, annotations=deadlines(exit_grace="1s"))
+    stage.github.inject("remove_runner", status=503)
+    first = start_job(release)
+    stage.github.cancel_before_acceptance(first)
+    eventually(lambda: len(calls(stage, "remove_runner")) >= 2)
+
+    second = start_job(release)
+
+    eventually(lambda: marked_job(release, second) == second.id)
+    stage.github.finish_job(second)
+    assert (second.runner_name, second.result) == (first.runner_name, "succeeded")
+
+
+@row
+@pytest.mark.parametrize("status", [429, 400])
+def test_a_cap_on_registrations_holds_for_one_organization_and_for_nothing_else(stage, status):
+    stage.github.settings.registration_cap_status, shared = status, stage.github.issue_pat()
+    capped = serving(stage, "capped", credentials=shared, min_runners=1)
+    sibling = serving(stage, "sibling", credentials=shared, scope="example-org/app")
+    other = serving(stage, "other", credentials=shared, scope="other-org")
+    warm(capped, 1)
+
+    stage.github.cap_registrations()
+    capped.serve()
+    assert "Only registrations in this organization wait" in capped.says("RateLimited")
+    jobs = sibling.queue()
+    sibling.says("RateLimited")
+    other.serve()
+    eventually(lambda: not capped.pods)
+
+    stage.github.cap_registrations(0)
+    all_succeed(jobs)
+    assert {call.operation for call in stage.github.calls if call.status == status} == {"generate_jit_config"}
+
+
+@row
+def test_a_runner_that_github_will_not_remove_is_named_with_the_command_that_frees_its_place(stage):
+    github = stage.github = stage.box.add_github("pipelines")
+    release = serving(stage, min_runners=1, max_runners=1, annotations=deadlines(idle_check_delay="2s"))
+    [runner] = warm(release, 1)
+    github.strand_runner(runner)
+    jobs = release.queue()
+
+    command = f"kubectl delete pod -n {stage.namespace} {runner}"
+    eventually(lambda: command in release.says("JobsNotStarting"))
+    stage.cluster.delete("Pod", stage.namespace, runner)
+    all_succeed(jobs)
+
+
+@row
+@pytest.mark.parametrize("how", ["poll", "token", "resume"])
+def test_a_session_that_keeps_failing_is_replaced(stage, how):
+    release = serving(stage)
+    broken = stage.github.break_session(release.name, how)
+
+    release.serve()
+
+    assert stage.github.sessions() != [broken] and len(calls(stage, "delete_session")) == 1
+    assert not events(release, "InvalidSpec")
+
+
+@row
+def test_an_offer_that_an_earlier_session_acknowledged_is_acquired_after_a_pause(stage):
+    github = stage.github = stage.box.add_github("pipelines")
+    release = serving(stage)
+    release.edit(annotations={"arcfold/paused": "true"})
+    eventually(lambda: github.sessions()[0].capacity == 0)
+    jobs = release.queue()
+    github.offer_job(release.name)
+    eventually(lambda: any(call.status for call in calls(stage, "acknowledge")))
+    github.forget_session(release.name)
+    eventually(github.sessions)
+
+    release.edit(annotations={"arcfold/paused": None})
+    all_succeed(jobs)
+
+
+@row
+def test_a_new_job_gets_the_place_of_one_that_died_before_its_start_was_reported(stage):
+    release = serving(stage, max_runners=1)
+    [lost] = release.queue(duration_s=None)
+    all_run([lost])
+    stage.kubelet.oom_kill(stage.namespace, lost.runner_name)
+
+    release.serve()
+
+    assert (lost.state, stage.kubelet.peak_live_pods(stage.namespace)) == ("running", 1)
+    assert eventually(lambda: events(release, "JobLost")) and not events(release, "RunnersFailing")

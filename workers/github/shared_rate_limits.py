@@ -22,7 +22,7 @@ class SharedRateLimits:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._known = MemoryRateLimits()
-        self._fresh = TTLCache[str, bool](math.inf, _FRESH_S)
+        self._fresh: TTLCache[str, bool] = TTLCache(math.inf, _FRESH_S)
         self._lock = threading.Lock()
 
     def get(self, key: str, /) -> float:
