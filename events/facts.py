@@ -55,6 +55,7 @@ class SessionOpened(Tagged, frozen=True):
     scale_set_id: int
     session_id: str
     statistics: Statistics | None = None
+    waited_s: dict[str, float] = {}  # by job: for a new epoch, what the listener process still knows
     unproven: bool = False  # it replaces one that kept failing, and that failure stands until a poll works
 
 

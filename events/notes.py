@@ -113,6 +113,29 @@ class RetryMarks(Tagged, frozen=True):
     """The right to patch pods has been granted."""
 
 
+class RestoreFailure(Tagged, frozen=True):
+    """What an earlier epoch left in the set's status."""
+
+    failure: RecordFailure
+    since: float
+
+
+class ReportRepeat(Tagged, frozen=True):
+    key: str
+    fields: str
+
+
+class AcceptRewrite(Tagged, frozen=True):
+    """The child stays as the cluster keeps it, for as long as what is wanted of it has this digest."""
+
+    kind: Kind
+    wanted: str
+
+
+class ReportTypos(Tagged, frozen=True):
+    keys: tuple[str, ...]
+
+
 class Forget(Tagged, frozen=True):
     """Nothing is left to do for the step's subject."""
 
@@ -137,4 +160,8 @@ Note = (
     | PassTrial
     | RecordRefusal
     | ForgetJobs
+    | RestoreFailure
+    | ReportRepeat
+    | AcceptRewrite
+    | ReportTypos
 )

@@ -52,6 +52,7 @@ class SetSpec(Value, frozen=True):
     runner_meta: Meta = Meta()
     secret_meta: Meta = Meta()
     unreadable: str = ""  # why a field could not be taken over
+    undecodable: str = ""  # why the whole spec could not
 
 
 class RunnerSpec(Value, frozen=True):

@@ -25,7 +25,10 @@ from specs.scale_set.disruption_budget import BUDGET_MACHINE
 from specs.scale_set.lifecycle import SET_MACHINE
 from specs.scale_set.pause import PAUSE_MACHINE
 from specs.scale_set.registration import REGISTRATION_MACHINE
+from specs.scale_set.rewrites import REWRITES_MACHINE
 from specs.scale_set.schedule import SCHEDULE_MACHINE
+from specs.scale_set.typos import TYPOS_MACHINE
+from specs.status.progress import INHERITANCE_MACHINE, PROGRESS_MACHINE
 from specs.status.writers import (
     LISTENER_STATUS_MACHINE,
     REPLICAS_MACHINE,
@@ -49,6 +52,8 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.LISTENER, LISTENER_MACHINE),
     (None, SESSION_MACHINE),  # it must be closed even when the set is gone
     (Kind.SET, SET_MACHINE),
+    (Kind.SET, REWRITES_MACHINE),
+    (Kind.SET, INHERITANCE_MACHINE),
     (Kind.SET, HEALTH_MACHINE),
     (Kind.SET, SPARES_MACHINE),
     (Kind.SET, SCALING_MACHINE),
@@ -61,6 +66,8 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, WARNINGS_MACHINE),
     (Kind.SET, BUDGET_MACHINE),
     (Kind.SET, MARKS_AUDIT_MACHINE),
+    (Kind.SET, TYPOS_MACHINE),
+    (Kind.SET, PROGRESS_MACHINE),
     (Kind.RUNNER_SET, ANCHOR_MACHINE),
     (Kind.LISTENER, LISTENER_STATUS_MACHINE),
     (Kind.RUNNER_SET, REPLICAS_MACHINE),

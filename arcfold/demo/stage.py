@@ -14,7 +14,7 @@ from sandbox.github.model import Job, JobState
 from sandbox.manifests import release
 from specs.runner.phases import RunnerPhase
 from specs.status.diagnosis import Reason
-from specs.status.fields import ready_condition
+from specs.status.shown import ready_condition
 
 NAMESPACE = "arc-runners"
 NAME = "linux"

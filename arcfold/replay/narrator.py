@@ -16,8 +16,9 @@ from specs.fold.inventory import held, objects_of
 from specs.listener.phases import SESSION
 from specs.machines import MACHINES_OF
 from specs.runner.phases import MARKS, RunnerPhase, VerdictPhase
-from specs.status.fields import Status, ready_condition
+from specs.status.fields import Status
 from specs.status.phases import SET_STATUS
+from specs.status.shown import ready_condition
 
 JOB = "Job"
 TROUBLED_PHASES = frozenset(

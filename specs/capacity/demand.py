@@ -1,10 +1,13 @@
 """How many runners a set needs: GitHub's statistics, corrected by what we see of the runners."""
 
+from itertools import islice
+
 from events.jobs import Statistics
 from specs.capacity.counts import Counts, Tag
 from specs.capacity.phases import SPARES, SparesPhase
 from specs.fold.state import State
 from specs.listener.queries import may_be_a_duplicate
+from specs.runner.queries import started_at
 from specs.runner_set.queries import is_outdated
 from specs.scale_set.options import bounds, is_paused
 from specs.scale_set.queries import statistics
@@ -68,3 +71,16 @@ class Load:
         # Scaling down does not take `finished` off, since for a moment GitHub may have done so too.
         tolerated = self.minimum + max(github.assigned, busy) + self.spares if known else self.maximum
         self.surplus = min(capacity - min(tolerated, self.maximum), without_job - counts.count(Tag.PROBE))
+
+
+def oldest_wait_began(state: State, counts: Counts, load: Load) -> float:
+    """Of the jobs that wait. A job whose start was never reported must not count as the oldest for ever."""
+    demand = state.demand
+    if load.waiting <= len(demand.waiting):
+        return next(islice(demand.waiting.values(), len(demand.waiting) - load.waiting, None), state.now)
+    # No message named some, as after a restart. They are at least as old as the runners made for them.
+    made = (
+        (started_at(state.runners[name]) for name in counts.members(Tag.PENDING)) if not load.minimum else ()
+    )
+    unnamed = max(min((demand.unnamed_since or state.now, *made)), demand.last_start_at)
+    return min(unnamed, next(iter(demand.waiting.values()), unnamed))

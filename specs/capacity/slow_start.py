@@ -1,10 +1,12 @@
 """Reports a job that has waited too long for a pod to come up."""
 
 from specs.capacity.counts import Tag
+from specs.capacity.demand import oldest_wait_began
 from specs.capacity.idle_audit import jobs_wait
 from specs.capacity.phases import SCHEDULING
 from specs.capacity.phases import SlowStartPhase as P
 from specs.fold.views import View
+from specs.runner.queries import started_at
 from statemachine import Machine, Phase, at, go
 
 
@@ -17,15 +19,13 @@ def oldest_job_is_overdue(v: View) -> bool:
 
 
 def job_wait_limit(v: View) -> float:
-    """Jobs that were assigned before the session opened have waited at least since then."""
-    opened_at = v.state.session.opened_at if v.state.session else v.state.epoch_at
     limit = v.deadlines.job_wait_limit
-    due = next(iter(v.state.demand.waiting.values()), opened_at) + limit
+    due = oldest_wait_began(v.state, v.counts, v.load) + limit
     if due > v.now or v.counts.count(Tag.UNSCHEDULABLE) or v.counts.count(Tag.GATED):
         return due
     # A pod that shows no obstacle is to blame only if it has itself been starting for that long.
     pending = (v.state.runners[name] for name in v.counts.members(Tag.PENDING))
-    return max(due, min(max(runner.first_seen, runner.ungated_at) for runner in pending) + limit)
+    return max(due, min(map(started_at, pending)) + limit)
 
 
 SCHEDULING_MACHINE = Machine[View](

@@ -11,6 +11,7 @@ from events.objects import AnyObject, Kind, PodObject
 from specs.fold import inventory
 from specs.fold.state import Demand, Runner, Session, State, Track
 from specs.runner.phases import RUNNER
+from specs.scale_set.repeats import Write, count_write
 
 MOST_TRACKED_JOBS = 10_000
 MOST_WITHDRAWN_JOBS = 200
@@ -48,6 +49,8 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
                 session.failure, session.failing_since = None, 0.0
             demand = _demand(state, event.scale_set_id)
             demand.statistics = event.statistics or demand.statistics
+            demand.waiting = demand.waiting or {id: state.now - age for id, age in event.waited_s.items()}
+            _count_unnamed(demand, state.now)
         case f.SessionFailed():
             session = _session(state, event.scale_set_id)
             # A conflict has a deadline of its own, so its time is counted apart from that of other failures.
@@ -97,6 +100,13 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
                 _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)
                 demand.last_start_at = state.now if update.stage == Stage.STARTED else demand.last_start_at
                 touched.add(update.runner_name)
+    _count_unnamed(demand, state.now)
+
+
+def _count_unnamed(demand: Demand, now: float) -> None:
+    counted = demand.statistics
+    has_unnamed = counted is not None and counted.assigned - counted.running > len(demand.waiting)
+    demand.unnamed_since = (demand.unnamed_since or now) if has_unnamed else 0.0
 
 
 def _job_on_runner(runner: Runner, update: JobUpdate, now: float) -> None:
@@ -138,6 +148,8 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
     if failure and isinstance(request, c.ServiceCall):
         _note_failed_call(state, request, failure)
     touched.add(subject)
+    if not failure and isinstance(request, Write):
+        count_write(state, request)
     if machine == RUNNER:
         _runner_outcome(state, state.runners[subject], request, outcome.result, failure)
     elif isinstance(outcome.result, r.ScaleSetFound) and isinstance(request, c.ServiceCall):

@@ -7,6 +7,8 @@ from specs.fold import inventory
 from specs.fold.state import Demand, Disruptions, Listener, Runner, RunnerSet, State, Streak, Track
 from specs.runner_set.queries import current_runner_set, runner_spec_key
 
+RECENT_S = 30.0
+
 
 def apply_step(state: State, step: Step, touched: set[str]) -> None:
     tracks = state.tracks.setdefault(step.machine, {})
@@ -20,6 +22,8 @@ def apply_step(state: State, step: Step, touched: set[str]) -> None:
         if isinstance(effect, c.Call):
             if type(effect) is not type(track.request):
                 track.failures, track.last_failure = 0, None
+            is_repeat = effect == track.request and not track.last_failure
+            track.repeats = track.repeats + 1 if is_repeat and state.now < track.answered_at + RECENT_S else 0
             track.call, track.request, track.result = step.call, effect, None
             state.calls[step.call] = (step.machine, step.subject)
             state.calls_made += 1
@@ -49,6 +53,15 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
             touched.update(note.names)
         case n.RecordFailure():
             _record_failure(state, state.runners[subject], note)
+        case n.RestoreFailure():
+            key = runner_spec_key(state)
+            state.streak = Streak(key, note.since, state.now, note.failure, state.now, conclusive=True)
+        case n.ReportRepeat():
+            state.repeats[note.key].reported = note.fields
+        case n.AcceptRewrite():
+            state.rewrites[note.kind] = note.wanted
+        case n.ReportTypos():
+            state.reported_typos = note.keys
         case n.ClearFailures():
             state.streak = None
         case n.RecordDisruption():

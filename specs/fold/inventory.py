@@ -181,10 +181,10 @@ def _see_runner(state: State, seen: RunnerObject) -> None:
     runner = runner_named(state, seen.name)
     first_sight = runner.object is None
     runner.object, runner.object_gone = seen, False
+    if runner.planned:  # its pod is built from the plan, whatever a policy has made of its object
+        return
     runner.owner_uid, runner.revision = seen.owner_uid, seen.revision
     runner.url, runner.scale_set_id = seen.url, seen.scale_set_id
-    if runner.planned:
-        return
     status = seen.status
     runner.runner_id = runner.runner_id or status.get("runnerId", 0)
     if first_sight and seen.probe and state.settings:
@@ -206,6 +206,7 @@ def _start_afresh(state: State) -> None:
     state.set = state.accepted = state.streak = None
     state.registration, state.schedule = Registration(), ApplySchedule()
     state.quota_was_hit, state.pods_accepted = False, 0
+    state.repeats, state.rewrites, state.reported_typos = {}, {}, ()
 
 
 def _bury(state: State, uid: str) -> None:

@@ -11,6 +11,7 @@ from events.failures import Cause, Failure
 from events.notes import MarkAged
 from events.results import RunnerDeregistered
 from specs.fold.state import State
+from specs.scale_set.phases import REGISTRATION
 
 # Steps record their guards and deadlines by name. Enter the old name here whenever one is renamed.
 RENAMED = {
@@ -52,11 +53,21 @@ RENAMED = {
 }
 LAYOUT = 1
 
+_PAUSED_WHEN_REPEATED = {
+    "not set_has_finalizer": "next_claim",
+    "is_current and lacks_finalizer": "next_claim",
+    "set_is_active and lacks_finalizer": "next_claim",
+    "is_current and has_drifted": "next_update",
+    "set_is_active and needs_update": "next_update",
+    "runner_set_is_missing": "next_runner_set",
+    "listener_is_missing": "next_listener",
+}
 _REWORDED = {
+    **{guard: f"{guard} and at {time}" for guard, time in _PAUSED_WHEN_REPEATED.items()},
     "after credentials_patience": "not scale_set_is_in_use and after credentials_patience",
     "at termination_overdue": "pod_is_terminating and at termination_overdue",
     **{
-        f"set_is_active and {edit}": f"set_is_active and {edit} and has_the_session"
+        f"set_is_active and {edit}": f"set_is_active and {edit} and has_the_session and at next_record"
         for edit in ("group_differs", "name_differs", "record_is_incomplete")
     },
     "after longest_poll": "not github_still_runs_its_job and after longest_poll",
@@ -67,7 +78,7 @@ _REWORDED = {
 def steps_as_today(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """Under today's names, and without those that only set a flag which is now worked out when needed."""
     return tuple(
-        msgspec.structs.replace(step, guard=_REWORDED.get(step.guard) or _renamed(step.guard))
+        msgspec.structs.replace(step, guard=_guard_of(step))
         for step in steps
         if step.effects != (MarkAged(),)
     )
@@ -80,8 +91,11 @@ def load_state(checkpoint: msgspec.Raw) -> State:
     return state
 
 
-def _renamed(guard: str) -> str:
-    return re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), guard)
+def _guard_of(step: Step) -> str:
+    guard = re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), step.guard)
+    if (step.machine, guard) == (REGISTRATION, "set_is_active"):
+        return "set_is_active and at next_record"
+    return _REWORDED.get(step.guard) or _REWORDED.get(guard, guard)
 
 
 def _turn_flags_into_facts(state: State, old: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from events.access import Access
-from events.commands import AnyCall, HoldSession
+from events.commands import AddAnchor, AddFinalizer, AnyCall, Create, HoldSession, Update
 from events.failures import Cause, Failure
 from events.jobs import Job, Statistics
 from events.notes import AcceptedSpec, ApplySchedule, Purpose, RecordFailure
@@ -35,6 +35,18 @@ class Track(Struct, omit_defaults=True):
     last_failure: Failure | None = None  # of the last call, which a retry through another phase keeps
     failures: int = 0  # calls of one kind that failed in a row
     failing_since: float = 0.0
+    repeats: int = 0  # times in a row that a call was the same as a recent one that had succeeded
+
+
+class Repeat(Struct, omit_defaults=True):
+    """The last write of one type to one kind, and how often in a row the API server has taken the same."""
+
+    write: Create | Update | AddFinalizer | AddAnchor
+    content: str  # a digest
+    at: float
+    count: int = 1
+    wanted: str = ""  # a digest of what the child was to be, when that was answered
+    reported: str = ""  # the fields that were undone
 
 
 class Listener(Struct, omit_defaults=True):
@@ -114,6 +126,7 @@ class Demand(Struct, omit_defaults=True):
     withdrawn: dict[str, float] = {}  # GitHub cancels and assigns again a job that waits too long
     last_start_at: float = 0.0
     last_withdrawal_at: float = 0.0
+    unnamed_since: float = 0.0  # the statistics count more waiting jobs than messages have named
 
 
 class Streak(Struct, omit_defaults=True):
@@ -177,6 +190,9 @@ class State(Struct, omit_defaults=True):
     listeners: dict[str, Listener] = {}
     runner_sets: dict[str, RunnerSet] = {}
     runners: dict[str, Runner] = {}
+    repeats: dict[str, Repeat] = {}
+    rewrites: dict[str, str] = {}  # by kind: the digest of what was wanted when the cluster overruled it
+    reported_typos: tuple[str, ...] = ()
     templates: dict[str, dict[str, Any]] = {}
 
     order: HoldSession | None = None

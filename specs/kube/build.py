@@ -88,9 +88,9 @@ def body_for(state: State, command: object) -> Body | None:
     """What the executor needs beside the command itself, and the log does not repeat."""
     match command:
         case c.Create():
-            return _filled(state, command.body)
+            return filled(state, command.body)
         case c.Update():
-            return _filled(state, command.spec)
+            return filled(state, command.spec)
         case c.CreateRunner():
             return _runner_body(state, state.runners[command.name])
         case c.CreatePod():
@@ -104,10 +104,10 @@ def body_for(state: State, command: object) -> Body | None:
     return None
 
 
-def _filled(state: State, body: Body) -> Body:
-    filled = {key: _filled(state, value) if isinstance(value, dict) else value for key, value in body.items()}
-    digest = filled.pop(c.TEMPLATE_KEY, None)
-    return {**filled, **state.templates[str(digest)]} if digest else filled
+def filled(state: State, body: Body) -> Body:
+    copied = {key: filled(state, value) if isinstance(value, dict) else value for key, value in body.items()}
+    digest = copied.pop(c.TEMPLATE_KEY, None)
+    return {**copied, **state.templates[str(digest)]} if digest else copied
 
 
 def _access_fields(access: Access) -> Body:
@@ -134,7 +134,7 @@ def _runner_meta(state: State, runner: Runner, owner: RunnerSetObject) -> Meta:
 
 def _runner_body(state: State, runner: Runner) -> Body:
     owner = _owner_of(state, runner)
-    spec = _filled(state, runner_spec(owner.spec))
+    spec = filled(state, runner_spec(owner.spec))
     if owner.spec.access.proxy:
         spec["proxySecretRef"] = names.proxy_secret_name(state.namespace, owner.name)
     meta = _runner_meta(state, runner, owner)

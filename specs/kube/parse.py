@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from events.access import Access
 from events.objects import (
@@ -47,6 +48,7 @@ _RUNNER_STATUS = (
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _USERINFO = re.compile(r"(^[a-zA-Z]+://|^)[^@]*@")
 MASKED_USERINFO = "***@"
+DEEPEST_SPEC = 64
 
 
 def observe(kind: Kind, raw: Raw) -> tuple[AnyObject, Bodies]:
@@ -63,8 +65,27 @@ def observe(kind: Kind, raw: Raw) -> tuple[AnyObject, Bodies]:
     bodies: Bodies = {}
     if kind == Kind.POD:
         return pod_object(raw, identity, _owner(raw, Kind.RUNNER).get("uid", "")), bodies
-    identity["created_at"] = _timestamp(metadata.get("creationTimestamp"))
-    return _READERS[kind](raw, _mapping(raw, "spec"), identity, bodies), bodies
+    identity["created_at"] = timestamp(metadata.get("creationTimestamp"))
+    spec, read = _mapping(raw, "spec"), _READERS[kind]
+    try:
+        return read(raw, spec if kind == Kind.RUNNER else _without_nulls(spec), identity, bodies), bodies
+    except (TypeError, ValueError) as error:
+        # One object must not stop the watch of all. Its plain fields still tell whose it is.
+        found = read(
+            raw, {key: value for key, value in spec.items() if isinstance(value, str)}, identity, bodies
+        )
+        if isinstance(found, SetObject):
+            found = replace(found, spec=replace(found.spec, undecodable=scrub(str(error), 200)))
+        return found, bodies
+
+
+def _without_nulls(value: Any, depth: int = 0) -> Any:
+    """An empty YAML key is a null, which a create keeps and a merge patch drops."""
+    if depth > DEEPEST_SPEC:
+        raise ValueError(f"it is nested deeper than the limit of {DEEPEST_SPEC} levels")
+    if isinstance(value, dict):
+        return {key: _without_nulls(item, depth + 1) for key, item in value.items() if item is not None}
+    return [_without_nulls(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 def digest(body: Raw) -> str:
@@ -82,11 +103,11 @@ def _set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> SetObject:
     extras = {there: spec[here] for here, there in LISTENER_EXTRAS.items() if spec.get(here)}
     access, unreadable = _access(identity["namespace"], spec)
     meta = _meta(raw["metadata"])
-    wanted = (names.GH, names.OURS, names.SCALE_SET_ID)
+    wanted = (names.GH, names.OURS.rstrip("/"), names.SCALE_SET_ID)
     return SetObject(
         **identity,
         generation=raw["metadata"].get("generation", 1),
-        meta=Meta(meta.labels, {k: v for k, v in meta.annotations.items() if k.startswith(wanted)}),
+        meta=Meta(meta.labels, {k: v for k, v in meta.annotations.items() if k.lower().startswith(wanted)}),
         status=_mapping(raw, "status"),
         spec=SetSpec(
             access=access,
@@ -269,7 +290,7 @@ def _number(value: Any) -> int:
         return 0
 
 
-def _timestamp(text: Any) -> float:
+def timestamp(text: Any) -> float:
     try:
         return datetime.fromisoformat(str(text)).timestamp()
     except ValueError:

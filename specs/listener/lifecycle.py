@@ -11,7 +11,7 @@ from specs.scale_set.children import VANISHED, deletion_requested, lacks_finaliz
 from specs.scale_set.desired import has_drifted, needs_replacing
 from specs.scale_set.phases import ChildPhase as P
 from specs.scale_set.queries import has_finalizer, is_winding_down, url_is_changing
-from statemachine import Machine, Phase, go
+from statemachine import Machine, Phase, at, go
 
 
 def is_still_needed(v: ListenerView) -> bool:
@@ -39,7 +39,7 @@ def is_unwanted(v: ListenerView) -> bool:
 def needs_update(v: ListenerView) -> bool:
     if v.object.stopped != _should_be_stopped(v):
         return True
-    return _has_the_current_name(v) and has_drifted(v.object, present(v.plan.listener))
+    return _has_the_current_name(v) and has_drifted(v.state, v.object, present(v.plan.listener))
 
 
 def has_arc_listener_pod(v: ListenerView) -> bool:
@@ -92,8 +92,8 @@ LISTENER_MACHINE = Machine[ListenerView](
         go(P.DRAINING, when=deletion_requested),
         go(P.EVICTING, when=(has_arc_listener_pod, set_is_active)),
         go(P.DELETING, when=is_unwanted),
-        go(P.CLAIMING, when=(set_is_active, lacks_finalizer)),
-        go(P.UPDATING, when=(set_is_active, needs_update)),
+        at(children.next_claim, go=P.CLAIMING, when=(set_is_active, lacks_finalizer)),
+        at(children.next_update, go=P.UPDATING, when=(set_is_active, needs_update)),
         waits_for="an edit or a deletion",
     ),
     children.amending(

@@ -1,5 +1,7 @@
 """How a listener process holds one scale set's session. It runs outside the fold, and writes facts for it."""
 
+from operator import itemgetter
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -228,7 +230,10 @@ class Poller:
             self._append_at = None
         while True:
             if v.session and not v.is_announced:  # each epoch hears of the open session before all else
-                return Append(v.epoch, replace(v.session, unproven=v.reported is not None))
+                waited_s = {
+                    id: round(now - at, 3) for id, at in sorted(v.unstarted.items(), key=itemgetter(1))
+                }
+                return Append(v.epoch, replace(v.session, waited_s=waited_s, unproven=v.reported is not None))
             if not v.pending:
                 taken = POLLER_MACHINE.step(v)
                 if not isinstance(taken, Taken):

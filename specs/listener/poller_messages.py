@@ -20,6 +20,8 @@ from specs.listener.poller_state import (
     Remember,
 )
 
+MOST_WITHDRAWN_JOBS = 200
+
 
 def can_acquire(v: PollerState) -> bool:
     """A job is offered only once, so an offer that meets no capacity is kept until there is some."""
@@ -85,11 +87,16 @@ def report_message(v: PollerState) -> Effects:
     yield message
     # Only now that the log has it is there anything to acquire or acknowledge.
     offers = tuple(update.job.request_id for update in message.jobs if update.stage is Stage.AVAILABLE)
-    unstarted = {id: at for id, at in v.unstarted.items() if v.now < at + v.timing.hurry}
+    unstarted, withdrawn, counted = dict(v.unstarted), dict(v.withdrawn), message.statistics
     for update in message.jobs:
-        unstarted.pop(update.job.id, None)
+        assigned_at = unstarted.pop(update.job.id, None) or withdrawn.pop(update.job.id, None)
         if update.stage is Stage.ASSIGNED:
-            unstarted[update.job.id] = v.now
+            unstarted[update.job.id] = assigned_at or v.now
+        elif assigned_at and not update.runner_name:  # GitHub may assign it again
+            withdrawn[update.job.id] = assigned_at
+    if counted and counted.assigned <= counted.running:  # an old one's start must have been missed
+        unstarted = {id: at for id, at in unstarted.items() if v.now < at + v.timing.hurry}
+    yield Remember(withdrawn=dict(list(withdrawn.items())[-MOST_WITHDRAWN_JOBS:]))
     yield Remember(cursor=message.message_id, is_acknowledged=False, has_polled=True)
     yield from note_demand(v, message.statistics, v.offers + offers, unstarted)
     if message.statistics:

@@ -81,7 +81,7 @@ def begin_attempt(v: PollerState) -> Effects:
 
 
 def start_over(v: PollerState) -> Effects:
-    yield Remember(followed=v.order, failures=0, retry_at=0.0, reported=None, replaced_id="")
+    yield Remember(followed=v.order, failures=0, retry_at=0.0, reported=None, replaced_id="", unstarted={})
 
 
 def report_again(v: PollerState) -> Effects:
@@ -176,7 +176,7 @@ def report_opened(v: PollerState) -> Effects:
     if v.reported and not v.replaced_id:
         yield Remember(failures=0, reported=None)
     yield Remember(cursor=0, is_acknowledged=True, last_poll_timed_out=False, empty_polls=0)
-    yield from note_demand(v, opened.statistics, (), {})
+    yield from note_demand(v, opened.statistics, (), v.unstarted)
     yield Remember(session=opened, is_announced=False, forgotten_id="", round_trip=v.now - v.since)
 
 

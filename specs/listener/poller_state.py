@@ -137,7 +137,8 @@ class PollerState(Struct):
     offers: tuple[int, ...] = ()
     offers_are_missing: bool = False  # GitHub counts more than we were sent
     has_listed_offers: bool = False
-    unstarted: dict[str, float] = {}  # when each job was assigned
+    unstarted: dict[str, float] = {}  # when each job was first assigned
+    withdrawn: dict[str, float] = {}
     hurry_until: float = 0.0
     round_trip: float = 0.0
     is_acknowledged: bool = True

@@ -4,6 +4,7 @@ from events.failures import Cause
 from events.objects import ListenerObject
 from specs.fold.state import State
 from specs.status.diagnosis import Reason
+from specs.status.shown import ready_condition
 
 
 def live_listeners(state: State) -> list[ListenerObject]:
@@ -27,5 +28,4 @@ def may_be_a_duplicate(state: State) -> bool:
     session, adopted_id = state.session, state.registration.adopted_id
     if session and session.opened_at and adopted_id in (0, session.scale_set_id):
         return False
-    shown = state.first_status.get("conditions") or ()
-    return adopted_id > 0 or any(each.get("reason") == Reason.SESSION_CONFLICT for each in shown)
+    return adopted_id > 0 or ready_condition(state.first_status).get("reason") == Reason.SESSION_CONFLICT

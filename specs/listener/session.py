@@ -98,7 +98,7 @@ def _order(v: View) -> HoldSession | None:
 
 def _known_id(v: View, order: HoldSession) -> str:
     session = v.state.session
-    return session.id if session and session.scale_set_id == order.scale_set_id else ""
+    return (session.id or session.left_open) if session and session.scale_set_id == order.scale_set_id else ""
 
 
 _FOLLOW_ORDER = (

@@ -9,7 +9,7 @@ from specs.fold.views import RunnerView
 from specs.kube import names
 from specs.kube.pods import DISRUPTIONS, blocks, is_gated, waits_for_node
 from specs.runner.phases import RUNNER, RunnerPhase
-from specs.runner.queries import has_no_registration, is_current, is_wanted, registered_by
+from specs.runner.queries import has_no_registration, is_current, is_wanted, registered_by, started_at
 from specs.scale_set.options import bounds, settings_of
 
 POD_LOST = "PodLost"
@@ -196,10 +196,7 @@ def is_cleaned_up(v: RunnerView) -> bool:
 
 
 def start_timeout(v: RunnerView) -> float | None:
-    """A gate's time does not count."""
-    return (
-        None if pod_is_gated(v) else max(v.runner.first_seen, v.runner.ungated_at) + v.deadlines.start_timeout
-    )
+    return None if pod_is_gated(v) else started_at(v.runner) + v.deadlines.start_timeout
 
 
 def stuck_pod_delay(v: RunnerView) -> float:

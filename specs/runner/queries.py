@@ -39,3 +39,9 @@ def is_wanted(runner: Runner, context: Context) -> bool:
     deleted = runner.object_gone or (runner.object is not None and runner.object.deleting)
     refused = context.outdated and runner.purpose == Purpose.DEMAND
     return is_current(runner, context) and not (deleted or refused or runner.dismissed or context.moving)
+
+
+def started_at(runner: Runner) -> float:
+    """When its start began, also if that was in an earlier epoch. Time behind a gate does not count."""
+    created_at = runner.object.created_at if runner.object and not runner.planned else 0.0
+    return max(min(runner.first_seen, created_at or runner.first_seen), runner.ungated_at)

@@ -2,10 +2,12 @@
 
 from events.commands import AddAnchor
 from events.failures import Cause
+from events.objects import Kind
 from specs.fold.calls import Effects, awaiting_answer, cause, retry_time, set_is_active
 from specs.fold.views import RunnerSetView, View
 from specs.runner_set.phases import ANCHOR
 from specs.runner_set.phases import AnchorPhase as P
+from specs.scale_set.repeats import repeat_time
 from statemachine import Machine, Phase, after, at, go
 
 RECHECK_S = 60.0
@@ -23,7 +25,7 @@ def server_was_unavailable(v: View) -> bool:
 
 
 def recheck_interval(v: View) -> float:
-    return RECHECK_S
+    return max(RECHECK_S, repeat_time(v.state, AddAnchor, Kind.RUNNER_SET) - v.since)
 
 
 def add_anchor(v: RunnerSetView) -> Effects:

@@ -9,6 +9,7 @@ from specs.fold.calls import Effects, release_of, retry_time, succeeded
 from specs.fold.views import ChildView, ListenerView
 from specs.kube import names
 from specs.scale_set.phases import ChildPhase as P
+from specs.scale_set.repeats import repeat_time
 from statemachine import Action, Guard, Phase, after, at, go
 
 C = TypeVar("C", bound=ChildView)
@@ -30,6 +31,14 @@ def deletion_requested(v: ChildView) -> bool:
 
 def lacks_finalizer(v: ChildView) -> bool:
     return not any(finalizer in v.object.finalizers for finalizer in _our_finalizers(v))
+
+
+def next_claim(v: ChildView) -> float:
+    return repeat_time(v.state, c.AddFinalizer, v.object.kind)
+
+
+def next_update(v: ChildView) -> float:
+    return repeat_time(v.state, c.Update, v.object.kind)
 
 
 def look_interval(v: ChildView) -> float:

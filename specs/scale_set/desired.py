@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from events.notes import AcceptedSpec
-from events.objects import ListenerObject, ListenerSpec, Meta, RunnerSetObject, RunnerSpec
+from events.objects import Kind, ListenerObject, ListenerSpec, Meta, RunnerSetObject, RunnerSpec
 from specs.fold.state import State
 from specs.kube import metadata, names
+from specs.kube.parse import digest
 from specs.listener.queries import live_listeners
 from specs.runner_set.queries import current_runner_set, is_outdated
 from specs.scale_set.options import annotation, bounds
@@ -48,9 +51,12 @@ def plan_of(state: State) -> Plan:
     if not current:
         return Plan(runner_set)
     retried = state.runner_sets[current.name].probed_revision == current.revision
-    meta_drift = current.runner_meta != runner_set.runner_meta
-    needs_revision = current.spec != runner_set.spec or (outdated and (meta_drift or retried))
-    in_step = not (needs_revision or meta_drift or any(metadata.changes(current.meta, runner_set.meta)))
+    overruled = was_accepted(state, runner_set) and runner_set_can_serve(current, runner_set)
+    meta_drift = current.runner_meta != runner_set.runner_meta and not overruled
+    spec_drift = current.spec != runner_set.spec and not overruled
+    own_drift = any(metadata.changes(current.meta, runner_set.meta)) and not overruled
+    needs_revision = spec_drift or (outdated and (meta_drift or retried))
+    in_step = not (needs_revision or meta_drift or own_drift)
     parked = outdated and not needs_revision
     may_listen = in_step and not parked and state.phase(REGISTRATION) in _AT_REST
     listener = _listener(state, accepted, scale_set_id, current)
@@ -63,8 +69,29 @@ def needs_replacing(listener: ListenerObject, wanted: WantedListener) -> bool:
     return identity != (spec.scale_set_id, spec.access.url, spec.access.secret)
 
 
-def has_drifted(listener: ListenerObject, wanted: WantedListener) -> bool:
-    return listener.spec != wanted.spec or any(metadata.changes(listener.meta, wanted.meta))
+def has_drifted(state: State, listener: ListenerObject, wanted: WantedListener) -> bool:
+    differs = listener.spec != wanted.spec or any(metadata.changes(listener.meta, wanted.meta))
+    return differs and (needs_replacing(listener, wanted) or not was_accepted(state, wanted))
+
+
+def runner_set_can_serve(has: RunnerSetObject, wanted: WantedRunnerSet) -> bool:
+    identity = (has.spec.scale_set_id, has.spec.access.url)
+    return has.spec.template.has_runner and identity == (wanted.spec.scale_set_id, wanted.spec.access.url)
+
+
+def was_accepted(state: State, wanted: WantedRunnerSet | WantedListener) -> bool:
+    """We have asked for this, and have accepted what the cluster made of it."""
+    accepted = state.rewrites.get(Kind.LISTENER if isinstance(wanted, WantedListener) else Kind.RUNNER_SET)
+    return accepted is not None and accepted == digest_of(wanted)
+
+
+def wanted_digest(plan: Plan, kind: str) -> str:
+    wanted = plan.listener if kind == Kind.LISTENER else plan.runner_set
+    return digest_of(wanted) if wanted else ""
+
+
+def digest_of(wanted: WantedRunnerSet | WantedListener) -> str:
+    return digest({"wanted": msgspec.to_builtins(wanted)})
 
 
 def _runner_set(

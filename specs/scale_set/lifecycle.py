@@ -33,6 +33,7 @@ from specs.scale_set.registration import (
     report_orphan,
     scale_set_is_in_use,
 )
+from specs.scale_set.repeats import repeat_time
 from statemachine import Machine, Phase, at, go, stay
 
 
@@ -70,7 +71,9 @@ def is_up_to_date(v: View) -> bool:
         return False
     listener = state.listeners[wanted.name].object if list(state.listeners) == [wanted.name] else None
     at_rest = state.phase(LISTENER, wanted.name) == ChildPhase.ACTIVE
-    return listener is not None and at_rest and not listener.stopped and not has_drifted(listener, wanted)
+    return (
+        listener is not None and at_rest and not listener.stopped and not has_drifted(state, listener, wanted)
+    )
 
 
 def has_listeners(v: View) -> bool:
@@ -86,6 +89,18 @@ def session_and_registration_are_idle(v: View) -> bool:
     """No session is open, and no call is out whose answer would have to be recorded."""
     at_rest = (RegistrationPhase.REGISTERED, RegistrationPhase.UNREGISTERED, "")
     return v.state.phase(SESSION) == SessionPhase.CLOSED and v.state.phase(REGISTRATION) in at_rest
+
+
+def next_claim(v: View) -> float:
+    return repeat_time(v.state, c.AddFinalizer, Kind.SET)
+
+
+def next_runner_set(v: View) -> float:
+    return repeat_time(v.state, c.Create, Kind.RUNNER_SET)
+
+
+def next_listener(v: View) -> float:
+    return repeat_time(v.state, c.Create, Kind.LISTENER)
 
 
 def add_finalizer(v: View) -> Effects:
@@ -131,7 +146,7 @@ _ALWAYS = (
     go(P.REMOVING_LISTENERS, when=(set_is_deleted, set_has_finalizer)),
     go(P.RELEASED, when=set_is_deleted),
     go(P.DISCARDING, when=(version_requires_deletion, set_has_finalizer)),
-    go(P.CLAIMING, unless=set_has_finalizer),
+    at(next_claim, go=P.CLAIMING, unless=set_has_finalizer),
 )
 
 SET_MACHINE = Machine[View](
@@ -142,8 +157,8 @@ SET_MACHINE = Machine[View](
         "It is being set up or changed.",
         *_ALWAYS,
         go(P.OUTDATED, when=is_parked),
-        stay(when=runner_set_is_missing, do=plan_runner_set),
-        stay(when=listener_is_missing, do=plan_listener),
+        at(next_runner_set, when=runner_set_is_missing, do=plan_runner_set),
+        at(next_listener, when=listener_is_missing, do=plan_listener),
         go(P.RUNNING, when=is_up_to_date),
         waits_for="its spec, registration, runner set and listener; Ready says which",
     ),

@@ -1,5 +1,7 @@
 """The settings, annotations and bounds that are in force for a set."""
 
+import difflib
+from collections.abc import Mapping
 from functools import lru_cache
 
 import msgspec
@@ -11,6 +13,10 @@ from specs.scale_set.windows import parse_schedule
 
 _SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _DEADLINE_OF = {names.OURS + field.replace("_", "-"): field for field in Deadlines.__struct_fields__}
+_SWITCHES = (names.PAUSED, names.READY_WHEN_PAUSED, names.DRAIN_PROTECTION)
+_SET_BY_USERS = (*_SWITCHES, names.SCHEDULE, names.RETRY, *_DEADLINE_OF)
+_KNOWN = frozenset({*_SET_BY_USERS, names.REGISTERED_URL, names.REGISTERED_LABELS, names.IGNORED_LABELS})
+MOST_TYPOS = 5
 
 
 def settings_of(state: State) -> Settings:
@@ -63,7 +69,20 @@ def annotation_problems(state: State) -> str:
     problems = [deadlines_of(state)[1]]
     if fault := parse_schedule(annotation(state, names.SCHEDULE))[1]:
         problems.append(f"annotation {names.SCHEDULE}: {fault}")
-    for key in (names.PAUSED, names.READY_WHEN_PAUSED, names.DRAIN_PROTECTION):
+    for key in _SWITCHES:
         if annotation(state, key).strip() and switch(state, key) is None:
             problems.append(f"annotation {key}: {annotation(state, key)[:40]!r} is neither true nor false")
     return "; ".join(filter(None, problems))
+
+
+def unknown_annotations(annotations: Mapping[str, str]) -> dict[str, str]:
+    """What to say of each that looks like one of ours, by key."""
+    unknown = (key for key in annotations if key not in _KNOWN and key.lower().startswith(names.OURS[:-1]))
+    return {key: _advice_on(key) for key in sorted(unknown)[:MOST_TYPOS]}
+
+
+@lru_cache(maxsize=1024)
+def _advice_on(key: str) -> str:
+    known = [each.removeprefix(names.OURS) for each in _SET_BY_USERS]
+    [nearest] = difflib.get_close_matches(key.rpartition("/")[2].lower(), known, n=1, cutoff=0)
+    return f"The annotation {key} is unknown, and has no effect; the nearest is {names.OURS}{nearest}"

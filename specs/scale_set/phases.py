@@ -8,6 +8,8 @@ REGISTRATION = "AutoscalingRunnerSet.registration"
 SCHEDULE = "AutoscalingRunnerSet.schedule"
 PAUSE = "AutoscalingRunnerSet.pause"
 BUDGET = "AutoscalingRunnerSet.budget"
+REWRITES = "AutoscalingRunnerSet.rewrites"
+TYPOS = "AutoscalingRunnerSet.annotations"
 
 
 class SetPhase(StrEnum):
@@ -82,3 +84,11 @@ class ChildPhase(StrEnum):
     LEAVING = "Leaving"
     LOOKING = "Looking"
     GONE = "Gone"
+
+
+class RewritesPhase(StrEnum):
+    WATCHING = "Watching"
+
+
+class TyposPhase(StrEnum):
+    WATCHING = "Watching"

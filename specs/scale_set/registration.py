@@ -4,6 +4,7 @@ import msgspec
 
 from events import commands as c
 from events.failures import MAY_HAVE_TAKEN_EFFECT, REFUSALS, Cause
+from events.objects import Kind
 from specs.capacity.counts import Tag
 from specs.fold.calls import (
     Effects,
@@ -24,6 +25,7 @@ from specs.scale_set.options import annotation
 from specs.scale_set.phases import REGISTRATION
 from specs.scale_set.phases import RegistrationPhase as P
 from specs.scale_set.queries import access_for, registered_url, scale_set_id, url_is_changing
+from specs.scale_set.repeats import repeat_time
 from statemachine import Action, Machine, Phase, after, at, go
 
 _EDITS = (c.MoveScaleSet.__name__, c.RenameScaleSet.__name__)
@@ -120,6 +122,10 @@ def old_url_is_drained(v: View) -> bool:
 
 def credentials_are_known(v: View) -> bool:
     return access_for(v.state, registered_url(v.state)) is not None
+
+
+def next_record(v: View) -> float:
+    return repeat_time(v.state, c.Update, Kind.SET)
 
 
 def credentials_patience(v: View) -> float:
@@ -268,7 +274,7 @@ REGISTRATION_MACHINE = Machine[View](
         P.UNREGISTERED,
         "No id is recorded.",
         go(P.REGISTERED, when=id_is_recorded),
-        go(P.REGISTERING, when=set_is_active),
+        at(next_record, go=P.REGISTERING, when=set_is_active),
         waits_for="an accepted spec and the finalizer",
     ),
     Phase(
@@ -293,10 +299,15 @@ REGISTRATION_MACHINE = Machine[View](
         go(P.UNREGISTERED, unless=id_is_recorded),
         go(P.DRAINING, when=(set_is_active, url_changed)),
         go(P.CONFIRMING, when=(set_is_active, a_call_was_refused)),
-        go(P.MOVING, when=(set_is_active, group_differs, has_the_session)),
-        go(P.RENAMING, when=(set_is_active, name_differs, has_the_session)),
-        go(P.LABELLING, when=(set_is_active, record_is_incomplete, has_the_session)),
-        go(P.FORGETTING, when=(set_is_active, edit_would_affect_another_client), do=report_left_in_use),
+        at(next_record, go=P.MOVING, when=(set_is_active, group_differs, has_the_session)),
+        at(next_record, go=P.RENAMING, when=(set_is_active, name_differs, has_the_session)),
+        at(next_record, go=P.LABELLING, when=(set_is_active, record_is_incomplete, has_the_session)),
+        at(
+            next_record,
+            go=P.FORGETTING,
+            when=(set_is_active, edit_would_affect_another_client),
+            do=report_left_in_use,
+        ),
         go(P.CONFIRMING, when=listener_awaits_confirmation),
         go(P.CONFIRMING, when=(set_is_active, edit_may_be_partly_applied)),
         waits_for="an edit, or a call that GitHub refuses",

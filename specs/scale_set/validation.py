@@ -26,6 +26,8 @@ def unsupported_version(scale_set: SetObject) -> str:
 def spec_problem(spec: SetSpec) -> str:
     """The first thing that is wrong and how to mend it, or nothing."""
     access = spec.access
+    if spec.undecodable:
+        return f"the spec cannot be read, since {spec.undecodable}: correct it"
     if spec.unreadable:
         return f"a proxy, TLS or vault field cannot be read ({spec.unreadable}): correct it"
     try:

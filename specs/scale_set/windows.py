@@ -36,7 +36,8 @@ class Override(NamedTuple):
 @lru_cache(maxsize=1024)
 def parse_schedule(text: str) -> tuple[tuple[Window, ...], str]:
     """The windows, or none and the fault."""
-    lines = [line.strip() for line in re.split(r"[;\n]", text.lstrip("\ufeff")) if line.strip()]
+    uncommented = re.sub(r"#.*", "", text.lstrip("\ufeff"))
+    lines = [line.strip() for line in re.split(r"[;\n]", uncommented) if line.strip()]
     if len(lines) > MOST_WINDOWS:
         return (), f"it has {len(lines)} windows, and the limit is {MOST_WINDOWS}"
     windows = []

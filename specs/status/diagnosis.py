@@ -26,6 +26,7 @@ class Reason(StrEnum):
     PODS_NOT_STARTING = "PodsNotStarting"
     JOBS_NOT_STARTING = "JobsNotStarting"
     WRITE_REFUSED = "WriteRefused"
+    STALLED = "Stalled"
 
 
 # The reason that a worker writes when it cannot fold a set at all.

@@ -17,6 +17,7 @@ from specs.scale_set.options import bounds
 from specs.scale_set.phases import PAUSE, SET, PausePhase, SetPhase
 from specs.scale_set.windows import parse_schedule
 from specs.status.ready import readiness
+from specs.status.shown import ready_condition
 
 Status = dict[str, Any]
 
@@ -62,10 +63,9 @@ def of_runner(state: State, runner: Runner) -> Status | None:
 
 def of_listener(state: State, listener: ListenerObject) -> Status:
     session = state.session
-    holds = (
-        session and session.id and session.scale_set_id == listener.spec.scale_set_id and not listener.stopped
-    )
-    return {"sessionId": session.id} if session and holds else {}
+    if not session or session.scale_set_id != listener.spec.scale_set_id or listener.stopped:
+        return {}
+    return {"sessionId": open_id} if (open_id := session.id or session.left_open) else {}
 
 
 def of_runner_set(picture: Picture, runner_set: RunnerSetObject, shown: Status) -> Status:
@@ -108,10 +108,6 @@ def of_set(picture: Picture, shown: Status) -> Status:
         status["schedule"] = _schedule(state)
     observed = generation if phase == SetPhase.RUNNING else shown.get("observedGeneration")
     return {**status, "observedGeneration": observed} if observed else status
-
-
-def ready_condition(status: Status) -> Status:
-    return next((each for each in status.get("conditions") or () if each.get("type") == "Ready"), {})
 
 
 def _schedule(state: State) -> Status:

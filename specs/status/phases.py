@@ -13,3 +13,19 @@ WRITERS = frozenset({SET_STATUS, LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, R
 class PublishPhase(StrEnum):
     UNWRITTEN = "Unwritten"
     PUBLISHING = "Publishing"
+
+
+PROGRESS = "AutoscalingRunnerSet.progress"
+INHERITANCE = "AutoscalingRunnerSet.inheritance"
+
+
+class ProgressPhase(StrEnum):
+    MOVING = "Moving"
+    JOBS_STALLED = "JobsStalled"
+    SET_UP_STALLED = "SetUpStalled"
+
+
+class InheritancePhase(StrEnum):
+    UNREAD = "Unread"
+    CARRYING = "Carrying"
+    OVER = "Over"

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from events.commands import CheckRunners, DeleteScaleSet, DeregisterRunner, GetScaleSet, ServiceCall
 from events.failures import Cause
+from events.settings import format_duration
 from specs.capacity.counts import Tag
 from specs.capacity.phases import (
     DISRUPTIONS,
@@ -26,7 +27,8 @@ from specs.kube.pods import blocks
 from specs.listener.phases import LISTENER, SESSION, SessionPhase
 from specs.runner.phases import RUNNER
 from specs.runner_set.phases import RUNNER_SET
-from specs.scale_set.options import annotation_problems, is_paused, switch
+from specs.scale_set.drift import undone_writes
+from specs.scale_set.options import annotation_problems, is_paused, switch, unknown_annotations
 from specs.scale_set.phases import (
     ADMISSION,
     PAUSE,
@@ -42,6 +44,9 @@ from specs.scale_set.validation import spec_problem, unsupported_version
 from specs.status import reasons
 from specs.status.diagnosis import Diagnosis, Reason, sentences, stored
 from specs.status.fixes import Fix, Meanwhile, resume
+from specs.status.holdup import holdup
+from specs.status.phases import INHERITANCE, PROGRESS, InheritancePhase, ProgressPhase
+from specs.status.shown import inherited
 
 # These pass by themselves, so they are reported only when they repeat.
 _PASSING = (Cause.UNAVAILABLE, Cause.UNKNOWN_OUTCOME, Cause.NOT_STARTED, Cause.CONFLICT, Cause.SCALE_SET_GONE)
@@ -55,6 +60,11 @@ def readiness(picture: Picture) -> Diagnosis:
         return found
     evidence = sentences("The scale set is listening for jobs", *_remarks(picture))
     return Diagnosis(Reason.SERVING, evidence, ok=True)
+
+
+def own_diagnosis(picture: Picture) -> Diagnosis | None:
+    """The gravest of those that name a cause which this epoch has found."""
+    return next(filter(None, (diagnose(picture) for diagnose in _RANKED if diagnose not in _NO_CAUSE)), None)
 
 
 def diagnoses(picture: Picture) -> Iterator[Diagnosis]:
@@ -72,6 +82,9 @@ def _remarks(p: Picture) -> Iterator[str]:
         yield disrupted.message
     if held := _held(p):
         yield held.message
+    for _, fields in undone_writes(p):
+        yield reasons.write_undone(fields).evidence
+    yield from unknown_annotations(present(p.state.set).meta.annotations).values()
 
 
 def _failing_call(track: Track | None, what: str) -> Diagnosis | None:
@@ -274,7 +287,28 @@ def _only_patches_its_listener(p: Picture) -> bool:
     return unedited and phases == [ChildPhase.UPDATING]
 
 
-def _reconciling(p: Picture) -> Diagnosis | None:
+def _undone(p: Picture) -> Diagnosis | None:
+    undone = next(undone_writes(p), None)
+    return reasons.write_undone(undone[1]) if undone and p.state.phase(SET) != SetPhase.RUNNING else None
+
+
+def _inherited(p: Picture) -> Diagnosis | None:
+    return inherited(p.state) if p.state.phase(INHERITANCE) == InheritancePhase.CARRYING else None
+
+
+def _stalled(p: Picture) -> Diagnosis | None:
+    phase = p.state.phase(PROGRESS)
+    if phase == ProgressPhase.JOBS_STALLED:
+        limit = format_duration(p.context.deadlines.job_wait_limit)
+        what = f"A job has waited for more than {limit}, with room below the maximum"
+    elif phase == ProgressPhase.SET_UP_STALLED and (waiting := reconciling(p)):
+        what = sentences("The set has been reconciling for more than two minutes", waiting.evidence)
+    else:
+        return None
+    return Diagnosis(Reason.STALLED, sentences(what, holdup(p)), Fix.STALLED)
+
+
+def reconciling(p: Picture) -> Diagnosis | None:
     state = p.state
     failure = state.session.failure if state.session else None
     if state.phase(REGISTRATION) in (RegistrationPhase.DRAINING, RegistrationPhase.RELEASING):
@@ -295,5 +329,8 @@ def _reconciling(p: Picture) -> Diagnosis | None:
 
 _RANKED: tuple[Callable[[Picture], Diagnosis | None], ...] = (
     *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
-    *(_pods, _backing_off, _removal_failing, _held_in_the_way, _jobs, _annotations, _reconciling),
+    *(_pods, _backing_off, _removal_failing, _held_in_the_way, _jobs, _undone),
+    *(_stalled, _inherited, _annotations, reconciling),
 )
+# A bad annotation is a cause of nothing, since the default applies.
+_NO_CAUSE = (_stalled, _inherited, _annotations, reconciling)

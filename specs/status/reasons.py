@@ -58,6 +58,10 @@ def of_refused_write(what: str, failure: Failure) -> Diagnosis:
     return Diagnosis(Reason.WRITE_REFUSED, f"{what} cannot be written: {failure.message}", Fix.WRITE)
 
 
+def write_undone(fields: str) -> Diagnosis:
+    return Diagnosis(Reason.WRITE_REFUSED, f"Something in the cluster keeps undoing {fields}", Fix.UNDONE)
+
+
 def over_quota(words: str) -> Diagnosis:
     return Diagnosis(Reason.PODS_REFUSED, f"A quota refuses more runners: {words}", Fix.QUOTA)
 

@@ -14,6 +14,7 @@ from specs.status import fields
 from specs.status.diagnosis import Reason
 from specs.status.phases import LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS, SET_STATUS
 from specs.status.phases import PublishPhase as P
+from specs.status.shown import ready_condition
 from statemachine import Action, Deadline, Guard, Machine, Phase, at
 
 V = TypeVar("V", bound=View)
@@ -21,6 +22,7 @@ V = TypeVar("V", bound=View)
 COUNTER_PAUSE_S = 1.0
 PENDING_PAUSE_S = 3.0
 NEW_EPOCH_PAUSE_S = 3.0
+MOST_REPEATS = 3
 
 
 def publisher(
@@ -36,15 +38,17 @@ def publisher(
     )
 
 
-def _our_write_is_newest(v: View, seen: AnyObject) -> bool:
-    return isinstance(v.track.result, Written) and seen.version <= v.track.result.version
+def _our_write_stands(v: View, seen: AnyObject) -> bool:
+    """Nothing newer was seen, or whatever keeps undoing it would only do so again."""
+    result = v.track.result
+    return isinstance(result, Written) and (seen.version <= result.version or v.track.repeats >= MOST_REPEATS)
 
 
 def _shown(v: View, seen: Any) -> dict[str, Any]:
     """The status that the object has now, as far as we know."""
     request = v.track.request
     status: dict[str, Any] = seen.status
-    return request.status if isinstance(request, WriteStatus) and _our_write_is_newest(v, seen) else status
+    return request.status if isinstance(request, WriteStatus) and _our_write_stands(v, seen) else status
 
 
 def _is_there(v: ChildView) -> bool:
@@ -94,7 +98,7 @@ def replicas_are_stale(v: RunnerSetView) -> bool:
     if v.record.object is not v.picture.current or not _is_there(v) or not v.state.accepted:
         return False
     request = v.track.request
-    if isinstance(request, WriteReplicas) and _our_write_is_newest(v, v.object):
+    if isinstance(request, WriteReplicas) and _our_write_stands(v, v.object):
         return request.replicas != v.load.target
     return (v.object.replicas, v.object.patch_id) != (v.load.target, 0)
 
@@ -142,8 +146,8 @@ def set_status_time(v: View) -> float:
 
 def write_set_status(v: View) -> Effects:
     wanted = _set_status(v)
-    ready = fields.ready_condition(wanted)
-    changed = ready["reason"] != fields.ready_condition(_shown(v, v.set)).get("reason")
+    ready = ready_condition(wanted)
+    changed = ready["reason"] != ready_condition(_shown(v, v.set)).get("reason")
     yield WriteStatus(v.set.ref, wanted, news=changed and bool(v.state.runners))
     if changed and ready["reason"] != Reason.RECONCILING:
         calm = ready["reason"] in (Reason.SERVING, Reason.DELETING, Reason.PAUSED)
@@ -154,7 +158,7 @@ def _headline(status: dict[str, Any]) -> tuple[object, ...]:
     return (
         status.get("phase"),
         status.get("observedGeneration"),
-        fields.ready_condition(status).get("reason"),
+        ready_condition(status).get("reason"),
     )
 
 

@@ -2,11 +2,12 @@
 
 import math
 
+from events import commands as c
 from events.failures import Cause
 from events.objects import Kind
 from specs.kube import names
-from tests.simulation.users import BAD_IMAGES, User
-from tests.world import fates
+from tests.simulation.users import BAD_IMAGES, GOOD_IMAGES, User, template
+from tests.world import fates, policies
 
 _PASSING_FATES = (
     *(fate for fate, _ in BAD_IMAGES.values()),
@@ -19,6 +20,7 @@ _PASSING_FATES = (
         fates.StuckTerminating(),
     ),
 )
+_POLICIES = {**policies.HARMLESS, **policies.UNNOTICED, **policies.CRIPPLING}
 _OUTAGES = (
     *(("github", cause) for cause in (Cause.UNAVAILABLE, Cause.RATE_LIMITED)),
     ("admin_token", Cause.CREDENTIALS_REJECTED),
@@ -211,7 +213,43 @@ class Moves(User):
             self._world.watcher.repeat(kind)
         return "of every kind"
 
+    # The cluster
+
+    def rewrite_objects(self):
+        field, policy = self._random.choice(sorted(_POLICIES.items()))
+        active = self._world.cluster.policies
+        active.append(policy)
+        self._for_a_while(lambda: active.remove(policy))
+        self.edit_template()
+        return field
+
+    def write_empty_keys(self):
+        """As Helm does with a key that has no value. A merge patch would drop it."""
+        if not self.set.exists:
+            return None
+        empty = template(self._random.choice(GOOD_IMAGES))
+        empty["spec"]["nodeSelector"] = empty["spec"]["containers"][0]["resources"] = None
+        operations = [{"op": "add", "path": "/spec/template", "value": empty}]
+        self._world.cluster.json_patch(Kind.SET, self._namespace, self._name, operations)
+        return "in the template"
+
     # The controller
+
+    def hang_for_long(self):
+        """A call gets no answer, which no diagnosis knows, while a job needs it."""
+        world, call = self._world, self._random.choice((c.DeregisterRunner, c.RemovePod, c.CreateRunner))
+        if not (found := self._registered()):
+            return None
+        with world.hold(call):
+            if call is not c.CreateRunner:
+                self._edit(spec={"minRunners": 1, "maxRunners": 1})
+                world.run(5)
+                self._edit(spec={"template": template(self._random.choice(GOOD_IMAGES))})
+                for runner in list(found.idle_runners.values()):
+                    world.github.disconnect_runner(runner)
+            world.github.queue_job(found.name, duration_s=2, scope=found.scope)
+            world.lull(world.controller_settings.deadlines.job_wait_limit + 100)
+        return call.__name__
 
     def kill_process(self):
         world, role = self._world, self._random.choice(("worker", "listener", "watcher"))
@@ -253,5 +291,6 @@ THEMES = (
     ("lose_session", "hold_session", "skew_statistics", "outage", "kill_process", "set_fate"),
     ("misreport_a_job", "strand_runner", "hit_pod", "edit_template", "outage", "cap_registrations"),
     ("break_session", "offer_while_paused", "kill_process", "lose_session", "lose_log"),
+    ("rewrite_objects", "write_empty_keys", "hang_for_long", "edit_bounds", "lose_log", "delete_child"),
     ("duplicate", "edit_duplicate", "restore", "delete_set", "kill_process"),
 )

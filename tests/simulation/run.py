@@ -11,6 +11,7 @@ from events.objects import Kind
 from events.results import ScaleSetFound
 from tests.simulation import ending
 from tests.simulation.moves import EVERYDAY, MOVES, THEMES, Moves
+from tests.simulation.promise import Promise
 from tests.simulation.users import BAD_IMAGES, BAD_URL, GROUPS, OTHER_URL
 from tests.simulation.weather import StormyWorld
 from tests.world import URL, Violation
@@ -40,6 +41,7 @@ class Run:
         self.seed, self.story = seed, []
         self.world = world = StormyWorld(seed)
         self._random = world.random
+        Promise(world)
         for url in (URL, OTHER_URL):
             scope = world.github.scope(scope_name(url))
             for group in GROUPS:

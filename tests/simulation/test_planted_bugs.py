@@ -13,12 +13,13 @@ from events.results import RunnerDeregistered
 from events.settings import Deadlines
 from specs.capacity.counts import Counts, Tag
 from specs.capacity.demand import Load
+from specs.fold import apply_facts
 from specs.fold.engine import Fold
 from specs.kube import names
 from specs.listener import poller_rules
 from specs.status import ready
 from tests.simulation import __main__ as simulate
-from tests.simulation import run, weather
+from tests.simulation import promise, run, weather
 from tests.world import safety
 from workers.worker.handlers import executor, runners, scale_sets
 
@@ -108,6 +109,16 @@ def ready_hides_a_bad_spec(monkeypatch):
     monkeypatch.setattr(ready, "_RANKED", kept)
 
 
+def a_stall_goes_unsaid(monkeypatch):
+    favour(monkeypatch, "hang_for_long")
+    monkeypatch.setattr(ready, "_RANKED", tuple(each for each in ready._RANKED if each is not ready._stalled))
+
+
+def an_undone_write_is_repeated_at_once(monkeypatch):
+    favour(monkeypatch, "rewrite_objects")
+    monkeypatch.setattr(apply_facts, "count_write", lambda state, write: None)
+
+
 def canaries_never_rest(monkeypatch):
     monkeypatch.setattr(weather, "SHORT_DEADLINES", Deadlines(canary_interval=500))
 
@@ -133,6 +144,8 @@ BUGS = {
     runners_are_never_deregistered: safety.EARLY_RELEASE,
     the_scale_set_is_never_deleted: run.LEAK,
     ready_hides_a_bad_spec: run.NOT_LIVE,
+    a_stall_goes_unsaid: promise.SERVING_IN_VAIN,
+    an_undone_write_is_repeated_at_once: promise.ENDLESS_WRITES,
     canaries_never_rest: run.NOT_QUIET,
     timers_wake_no_runner: safety.COLD_FOLD_DIFFERS,
     names_come_from_outside_the_log: safety.REPLAY_DIFFERS,

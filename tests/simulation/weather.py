@@ -85,6 +85,12 @@ class StormyWorld(World):
         self._to_undo.append(once)
         self.after(seconds, once)
 
+    def lull(self, seconds):
+        """For a while no request is slow or fails by chance, so the controller has no excuse."""
+        self.stormy = False
+        self.run(seconds)
+        self.stormy = True
+
     def calm_down(self):
         self.stormy = False
         while self._to_undo:

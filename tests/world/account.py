@@ -25,6 +25,7 @@ class Write(NamedTuple):
 class Account:
     def __init__(self, world, further_rights):
         self.writes = []
+        self.on_write = lambda write: None
         self._world, self._cluster = world, world.cluster
         granted = manifests.controller_account() + (manifests.further_rights() if further_rights else [])
         self._everywhere = _rights(each for each in granted if each["kind"] == "ClusterRole")
@@ -105,6 +106,7 @@ class Account:
                     self.writes.append(
                         Write(self._world.now, verb, str(kind), ns, name, subresource, body, cause)
                     )
+                    self.on_write(self.writes[-1])
 
         operation = f"{verb} {kind}/{subresource}".rstrip("/")
         return self._world.faults.attempt(KUBERNETES, operation, authorized)

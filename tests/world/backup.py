@@ -13,6 +13,8 @@ def back_up(world, scale_set, *, pods):
     """Without what is being deleted, or belongs to a runner that is."""
     objects = _objects(world, scale_set)
     leaving = {each["metadata"]["name"] for each in objects if "deletionTimestamp" in each["metadata"]}
+    runners = (each["metadata"] for each in objects if each["kind"] == Kind.RUNNER)
+    leaving |= {each["name"] for each in runners if "finalizers" not in each}
     kept = (each for each in objects if pods or each["kind"] != Kind.POD)
     return [_without_identity(each) for each in kept if each["metadata"]["name"] not in leaving]
 

@@ -14,6 +14,7 @@ import urllib3
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
 from workers.kube.config import Destination, find_kubeconfig
+from workers.kube.decoding import decode
 from workers.kube.refusals import read_status, refusal
 from workers.kube.resources import CUSTOM_API_VERSION, CUSTOM_KINDS, RESOURCES, Object, Resource
 from workers.kube.transport import Transport, retry_after
@@ -260,7 +261,7 @@ class Cluster:
 
     def _decode(self, body: bytes) -> Object:
         try:
-            return _OBJECT.decode(body)
+            return decode(_OBJECT, body)
         except (ValueError, RecursionError):
             words = f"{self.host} did not answer like a Kubernetes API server: check the cluster's address"
             raise CallFailed(Cause.UNAVAILABLE, scrub(words)) from None

@@ -10,6 +10,7 @@ import msgspec
 import urllib3
 
 from events.failures import CallFailed, Cause
+from workers.kube.decoding import decode
 from workers.kube.refusals import Status, read_status, refusal
 from workers.kube.resources import Object, Resource
 from workers.kube.transport import Transport, retry_after
@@ -108,7 +109,7 @@ class Watch:
         error: Exception | None = None
         for line in filter(bytes.strip, lines):
             try:
-                event = _EVENT.decode(line)
+                event = decode(_EVENT, line)
                 if event.type == "ERROR":
                     error = self._refused(msgspec.convert(event.object, Status))
                     break

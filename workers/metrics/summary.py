@@ -7,6 +7,7 @@ import msgspec
 
 from events.access import parse_config_url
 from specs.capacity.counts import Tag
+from specs.capacity.demand import oldest_wait_began
 from specs.fold.views import Picture
 from specs.listener.phases import SESSION, SessionPhase
 from specs.listener.queries import live_listeners
@@ -56,7 +57,7 @@ def summarize(picture: Picture) -> Summary:
         reason=str(readiness(picture).reason),
         scope=_scope(spec.access.url),
         waiting=load.waiting,
-        oldest_waiting_at=next(iter(state.demand.waiting.values()), 0.0) if load.waiting else 0.0,
+        oldest_waiting_at=oldest_wait_began(state, picture.counts, load) if load.waiting else 0.0,
         runners={
             tag.name.lower(): picture.counts.count(tag) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
         },

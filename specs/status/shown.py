@@ -1,0 +1,36 @@
+"""What a set's status already says. It outlives the log, so deadlines and diagnoses carry on from it."""
+
+from typing import Any
+
+from specs.fold.state import State
+from specs.kube.parse import timestamp
+from specs.status.diagnosis import Diagnosis, Reason, stored
+
+# These take time to find out. Any other follows from the objects at once.
+_LEARNT = frozenset(
+    {
+        *(Reason.CREDENTIALS_MISSING, Reason.CREDENTIALS_REJECTED, Reason.RUNNER_GROUP_NOT_FOUND),
+        *(Reason.SERVICE_UNAVAILABLE, Reason.RATE_LIMITED, Reason.SESSION_CONFLICT, Reason.WRITE_REFUSED),
+        *(Reason.RUNNERS_FAILING, Reason.PODS_REFUSED, Reason.PODS_NOT_STARTING),
+        *(Reason.JOBS_NOT_STARTING, Reason.STALLED),
+    }
+)
+
+
+def ready_condition(status: dict[str, Any]) -> dict[str, Any]:
+    return next((each for each in status.get("conditions") or () if each.get("type") == "Ready"), {})
+
+
+def since_of(status: dict[str, Any], reason: Reason) -> float | None:
+    ready = ready_condition(status)
+    return timestamp(ready.get("lastTransitionTime")) or None if ready.get("reason") == reason else None
+
+
+def inherited(state: State) -> Diagnosis | None:
+    """The trouble that the set showed when this epoch first saw it, unless its spec has changed since."""
+    ready = ready_condition(state.first_status)
+    if ready.get("reason") not in _LEARNT or not state.set:
+        return None
+    if ready.get("observedGeneration") != state.set.generation:
+        return None
+    return stored(ready["reason"], ready.get("message", ""), since=timestamp(ready.get("lastTransitionTime")))

@@ -1,0 +1,119 @@
+"""Every write converges or backs off, whatever the cluster makes of it."""
+
+import pytest
+
+from events.objects import Kind
+from specs.kube.parse import DEEPEST_SPEC
+from tests.machines.support import (
+    delete,
+    events,
+    image_of,
+    only,
+    patch,
+    reasons_within,
+    template,
+    until_online,
+)
+from tests.world import policies
+
+
+def writes_within(world, seconds):
+    world.clear_records()
+    world.run(seconds)
+    return world.writes
+
+
+def test_empty_keys_in_the_template_survive_an_edit(world):
+    ci = world.install(min_runners=1)
+    spec = template({"resources": None}, nodeSelector=None, tolerations=[{"key": "a", "value": None}])
+    world.cluster.json_patch(
+        Kind.SET, "runners", "ci", [{"op": "add", "path": "/spec/template", "value": spec["template"]}]
+    )
+    ci.until_ready()
+    spec["template"]["spec"]["containers"][0]["image"] = "runner:2"
+    world.cluster.json_patch(
+        Kind.SET, "runners", "ci", [{"op": "add", "path": "/spec/template", "value": spec["template"]}]
+    )
+
+    world.until_done(ci.queue(2))
+    world.run(30)
+    assert (image_of(only(ci.pods)), only(ci.runner_sets)["spec"]["actionableRevision"]) == ("runner:2", 1)
+    assert (writes_within(world, 600), events(world, "WriteUndone")) == ([], [])
+
+
+@pytest.mark.parametrize("field", [*policies.HARMLESS, *policies.UNNOTICED])
+def test_jobs_are_served_under_a_policy_and_writes_die_down(world, field):
+    world.cluster.policies.append({**policies.HARMLESS, **policies.UNNOTICED}[field])
+    ci = world.serve(min_runners=1)
+    ci.set_image("runner:2")
+    world.run(10)
+
+    world.until_done(ci.queue(3), 30)
+    world.run(30)
+    assert (image_of(only(ci.pods)), ci.ready.reason) == ("runner:2", "Serving")
+    assert field in policies.UNNOTICED or field in ci.ready.message
+    assert field in policies.UNNOTICED or any(field in each.message for each in events(world, "WriteUndone"))
+    world.run(300)
+    assert len(writes_within(world, 600)) <= 1
+
+
+@pytest.mark.parametrize("field", policies.CRIPPLING)
+def test_a_policy_that_undoes_what_is_needed_is_named_and_backed_off_from(world, field):
+    world.cluster.policies.append(policies.CRIPPLING[field])
+    ci = world.install(min_runners=1)
+
+    ci.until_ready("WriteRefused", 30)
+    world.run(60)
+    assert field in ci.ready.message
+    world.clear_records()
+    assert reasons_within(world, ci, 300) == {"WriteRefused"}
+    assert len(world.writes) <= 5 * 300 / 30
+
+    world.cluster.policies.clear()
+    world.until_done(ci.queue(), 45)
+    ci.until_ready(within=1)
+
+
+def test_an_edit_by_hand_is_still_put_right_without_a_word(world):
+    ci = world.serve()
+    patch(world, only(ci.runner_sets), spec={"ephemeralRunnerSpec": {"spec": {"hostname": "by-hand"}}})
+    world.run(5)
+    assert "hostname" not in only(ci.runner_sets)["spec"]["ephemeralRunnerSpec"]["spec"]
+    assert not events(world, "WriteUndone")
+
+
+@pytest.mark.parametrize("child", ["runner_sets", "listeners"])
+def test_a_child_that_is_always_deleted_is_made_ever_more_slowly(world, child):
+    ci = world.serve()
+    for _ in range(300):
+        for each in getattr(ci, child):
+            delete(world, each)
+        world.run(1)
+
+    assert sum(write.verb == "create" for write in world.writes) <= 20
+    assert ci.ready.reason == "WriteRefused" and "the existence of its" in ci.ready.message
+    world.until_done(ci.queue(), 45)
+
+
+def test_a_status_that_another_controller_keeps_undoing_is_left_alone(world):
+    ci = world.serve()
+    world.clear_records()
+    for _ in range(100):
+        world.cluster.patch(
+            Kind.RUNNER_SET, "runners", "ci", {"status": {"phase": "?"}}, subresource="status"
+        )
+        patch(world, only(ci.runner_sets), spec={"replicas": 9})
+        world.run(2)
+    assert len(world.writes) <= 10
+
+
+def test_a_spec_that_is_nested_too_deep_is_refused_and_the_last_good_one_serves(world):
+    ci, deep = world.serve(min_runners=1), {"leaf": 1}
+    for _ in range(DEEPEST_SPEC):
+        deep = {"a": deep}
+    ci.edit(spec={"template": {"spec": deep}})
+
+    ci.until_ready("InvalidSpec", 5)
+    assert f"deeper than the limit of {DEEPEST_SPEC} levels" in ci.ready.message
+    world.until_done(ci.queue(2))
+    until_online(world, ci, 1)

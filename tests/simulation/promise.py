@@ -1,0 +1,67 @@
+"""Two rules that hold all along: Serving is earned, and writes end."""
+
+from collections import defaultdict, deque
+
+from events.objects import Kind
+from events.settings import parse_duration
+from specs.kube import names
+
+SERVING_IN_VAIN = "Ready while a job waits"
+ENDLESS_WRITES = "writes without end"
+
+LOOK_S = 5
+# For the controller to notice and to say so, once nothing delays or fails its requests.
+SLACK_S = 70
+WINDOW_S = 120
+MOST_WRITES = 30
+
+
+class Promise:
+    def __init__(self, world):
+        self._world = world
+        self._first_assigned, self._wrong_since = {}, {}
+        self._writes, self._last_status = defaultdict(deque), {}
+        world.account.on_write = self._count
+        world.after(LOOK_S, self._look)
+
+    def _look(self):
+        world = self._world
+        world.after(LOOK_S, self._look)
+        for key, scale_set in world.sets.items():
+            job = None if world.stormy else self._overdue_job(scale_set)
+            if not job or scale_set.ready.status != "True":
+                self._wrong_since.pop(key, None)
+            elif world.now - self._wrong_since.setdefault(key, world.now) > SLACK_S:
+                world.safety.broken(
+                    SERVING_IN_VAIN, f"{key} says {scale_set.ready.reason}, but {job.name} waits"
+                )
+
+    def _overdue_job(self, scale_set):
+        world = self._world
+        found = scale_set.exists and world.safety.recorded_scale_set(scale_set.object)
+        if not found or not found.waiting:
+            return None
+        if len(found.running) >= scale_set.spec.get("maxRunners", names.UNBOUNDED):
+            return None
+        limit = scale_set.annotations.get(names.OURS + "job-wait-limit")
+        limit_s = parse_duration(limit) if limit else world.controller_settings.deadlines.job_wait_limit
+        waited = (
+            (job, self._first_assigned.setdefault(job, job.assigned_at)) for job in found.waiting.values()
+        )
+        return next((job for job, since in waited if world.now - since > limit_s), None)
+
+    def _count(self, write):
+        """A status or a count may change often, so only the same one again counts."""
+        if write.cause or write.kind not in (Kind.SET, Kind.RUNNER_SET, Kind.LISTENER):
+            return
+        is_output = isinstance(write.body, list)
+        what = write.verb, write.kind, write.namespace, write.name, write.subresource, is_output
+        times = self._writes[what]
+        if is_output and self._last_status.get(what) != write.body:
+            times.clear()
+        self._last_status[what] = write.body
+        times.append(write.at)
+        while times[0] < write.at - WINDOW_S:
+            times.popleft()
+        if len(times) > MOST_WRITES:
+            self._world.safety.broken(ENDLESS_WRITES, f"{write.verb} {write.kind} {write.name}")
