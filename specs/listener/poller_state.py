@@ -17,13 +17,13 @@ class Timing(Struct, frozen=True):
 
     poll_timeout: float = 100.0
     proof_of_health: float = 5.0  # a poll that is held this long was not refused
-    hurried_poll: float = 5.0  # a job's start wakes no poll, and comes only with the next
-    hurry: float = 360.0  # GitHub assigns a job again after 300 s, which begins this anew
     empty_pause: tuple[float, float] = (1.0, 5.0)
     empty_patience: float = 30.0
     retry: tuple[float, float] = (1.0, 10.0)
     conflict_retry: tuple[float, float] = (5.0, 10.0)
     log_retry: float = 0.5
+    hurried_poll: float = 5.0  # a job's start wakes no poll, and comes only with the next
+    hurry: float = 360.0  # GitHub assigns a job again after 300 s, which begins this anew
 
 
 class Open(Struct, frozen=True):

@@ -13,6 +13,7 @@ def arc(stage):
     arc = LeftByArc(stage, ERAS["0.14.2"])
     arc.runner_set = arc.add_runner_set()
     arc.add_listener(arc.runner_set)
+    arc.session.last_seen = 0  # its listener has died, so the session has lapsed
     return arc
 
 

@@ -1,4 +1,5 @@
 from events.failures import Cause
+from tests.machines.support import land_job_on
 from tests.replay.recording import exported
 from tests.replay.support import replay
 from tests.replay.test_page import data_of
@@ -11,7 +12,8 @@ def test_an_unexplained_exit_is_told_but_colours_no_lane():
     world.run(10)
     with world.fail("poll", Cause.UNAVAILABLE):
         world.run(60)
-        ci.queue(1)
+        land_job_on(world, ci.registrations[0])
+        world.finish(*world.github.jobs)
         world.run(180)
     log = exported(ci, world)
     assert "Suspect -> Unexplained" in replay(log, "--all").stdout

@@ -170,7 +170,7 @@ def test_a_deleted_scale_set_is_reported_on_each_retry(world):
 
 @pytest.mark.parametrize("fault", ["outage", "empty_polls"])
 def test_failing_polls_are_reported_and_recover_in_the_same_session(world, fault):
-    order = world.hold()
+    order = world.hold(replace(QUICK, retry=(1, 1)))
     with getattr(world.github, fault)():
         world.wait_for(SessionFailed)
     world.wait_for(SessionRecovered)

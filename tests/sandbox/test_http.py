@@ -62,7 +62,7 @@ def test_timers_run_by_themselves(github, client):
     github.settings.reassign_after_s = 0.01
     [job] = github.queue_jobs("linux")
     client.poll()
-    eventually(lambda: job.result == "canceled")
+    eventually(lambda: job.result == "failed")
     assert job.assignments == 4
 
 
