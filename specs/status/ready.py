@@ -214,9 +214,8 @@ def _pods(p: Picture) -> Diagnosis | None:
             return reasons.pod_not_starting(present(runner.pod).obstacle, "cannot start", runner.warnings)
     if p.load.waiting > 0 and (disrupted := _disrupted(p)):
         return disrupted
-    if overdue:
-        warnings = _best_known(pending).warnings if (pending := _runners(p, Tag.PENDING)) else ()
-        return reasons.pod_not_starting(None, "is slow to start", warnings)
+    if overdue and (starting := [each for each in _runners(p, Tag.PENDING) if each.pod]):
+        return reasons.pod_not_starting(None, "is slow to start", _best_known(starting).warnings)
     return None
 
 

@@ -199,13 +199,14 @@ def test_a_schedule_may_hold_comments(world):
     assert len(world.serve(annotations={names.SCHEDULE: text}).pods) == 2
 
 
-def test_a_cause_that_the_new_epoch_does_not_find_gives_way_to_the_stall(world):
+def test_a_cause_that_the_new_epoch_does_not_find_is_not_carried_for_ever(world):
     ci = world.serve()
     with world.fail("generate_jit_config"):
         ci.queue()
         ci.until_ready("ServiceUnavailable")
-        world.hold(c.CheckAccess)
+        world.hold(c.CreateRunner)
         world.lose_log()
 
-    assert ci.until_ready("Stalled", 300) >= 150
-    assert "admission ci is in phase Checking" in ci.ready.message
+    assert ci.until_ready("Serving", 160) >= 150
+    ci.until_ready("Stalled", 150)
+    assert "is in phase Creating, and its call CreateRunner has no answer yet" in ci.ready.message
