@@ -3,23 +3,20 @@
 import gzip
 import io
 import json
-import os
-import stat
 import sys
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from arcfold.errors import BadInput
+from arcfold.progress import with_progress
 
 LONGEST_LINE_MIB = 64
+LARGEST_DUMP_MIB = 256
 DEEPEST_NESTING = 100
-
-# Gets the bytes read so far, and the size of the input unless it is a pipe.
-ProgressHook = Callable[[int, int | None], None]
 
 _LONGEST_LINE = LONGEST_LINE_MIB * 2**20
 _CHUNK = 2**16
@@ -31,10 +28,10 @@ _NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 class Input:
     """Iterate once. Lines end in LF, but perhaps the last; blank ones are kept, to be counted."""
 
-    def __init__(self, name: str, stream: BinaryIO, on_progress: ProgressHook | None = None) -> None:
+    def __init__(self, name: str, stream: BinaryIO) -> None:
         self.name = name
         self.cut_off = False  # the compressed data ended early; known once the last line has been given
-        self._lines = self._read(stream, on_progress)
+        self._lines = self._read(stream)
         self._blank_lines = 0
         self.first_line = b""  # that is not blank
         for line in self._lines:
@@ -47,15 +44,30 @@ class Input:
         blanks = (b"\n" for _ in range(self._blank_lines))
         return chain(blanks, filter(None, [self.first_line]), self._lines)
 
+    def dump_text(self) -> str:
+        """All of it, for a dump cannot be read line by line."""
+        data = bytearray()
+        for number, line in enumerate(self, 1):
+            data += line
+            if len(data) > LARGEST_DUMP_MIB * 2**20:
+                raise self.problem(
+                    number, f"a dump may have at most {LARGEST_DUMP_MIB} MiB; dump one namespace"
+                )
+        if self.cut_off:
+            raise self.problem(data.count(b"\n") + 1, "the gzip data is cut off; copy the dump again")
+        return data.decode()
+
     def problem(self, line: int, cause: str) -> BadInput:
         return BadInput(f"{self.name}, line {line}: {cause}")
 
-    def _read(self, stream: BinaryIO, on_progress: ProgressHook | None) -> Iterator[bytes]:
+    def _read(self, stream: Any) -> Iterator[bytes]:
         number = 1
         try:
-            chunks = _unpacked(stream, on_progress)
-            encoding = json.detect_encoding(chunks.head)
-            text = io.TextIOWrapper(io.BufferedReader(chunks, _CHUNK), encoding, "replace", newline="\n")
+            # A pipe's own `peek` may give a single byte. This one waits for a whole chunk.
+            data: Any = io.BufferedReader(stream, _CHUNK)
+            if data.peek(2).startswith(_GZIP_MAGIC):
+                data = gzip.GzipFile(fileobj=data)
+            text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "replace", newline="\n")
             while line := text.readline(_LONGEST_LINE + 1).encode():
                 if len(line) > _LONGEST_LINE:
                     raise self.problem(number, f"the line is longer than the limit of {LONGEST_LINE_MIB} MiB")
@@ -72,19 +84,16 @@ class Input:
 
 
 @contextmanager
-def open_input(path: str, on_progress: ProgressHook | None = None) -> Iterator[Input]:
+def open_input(path: str) -> Iterator[Input]:
     """`-` is standard input. Raises `BadInput`, as does reading the lines."""
-    with ExitStack() as stack:
-        if path == "-":
-            if sys.stdin is None or sys.stdin.isatty():
-                raise BadInput("nothing is piped to standard input: pipe a file in, or name one")
-            yield Input("standard input", sys.stdin.buffer, on_progress)
-            return
-        try:
-            stream = stack.enter_context(Path(path).open("rb"))
-        except OSError as error:
-            raise BadInput(f"cannot read {path}: {error.strerror}") from None
-        yield Input(path, stream, on_progress)
+    if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise BadInput("nothing is piped to standard input: pipe a file in, or name one")
+    try:
+        opened = nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    with opened as stream, with_progress(stream) as counted:
+        yield Input("standard input" if path == "-" else path, counted)
 
 
 def nests_too_deep(data: bytes) -> bool:
@@ -103,46 +112,3 @@ def nests_too_deep(data: bytes) -> bool:
             return brackets.count(b"[") > DEEPEST_NESTING
         brackets = brackets.replace(b"[]", b"")
     return b"[" in brackets
-
-
-class _Chunks(io.RawIOBase):
-    """A stream whose first bytes are known before it is read, which `peek` does not promise of a pipe."""
-
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read = read
-        self.head = b""
-        while len(self.head) < 4 and (more := read(4 - len(self.head))):
-            self.head += more
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data, self.head = self.head or self._read(len(buffer)), b""
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _unpacked(stream: BinaryIO, on_progress: ProgressHook | None) -> _Chunks:
-    done, size = 0, _size(stream)
-
-    def read(count: int) -> bytes:
-        nonlocal done
-        data = stream.read(count)
-        done += len(data)
-        if on_progress:
-            on_progress(done, size)
-        return data
-
-    chunks = _Chunks(read)
-    if chunks.head.startswith(_GZIP_MAGIC):
-        return _Chunks(gzip.GzipFile(fileobj=io.BufferedReader(chunks, _CHUNK)).read1)
-    return chunks
-
-
-def _size(stream: BinaryIO) -> int | None:
-    try:
-        status = os.fstat(stream.fileno())
-    except OSError:
-        return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None

@@ -1,6 +1,7 @@
 """A scale set's log as a file: JSON Lines, a header and then entries in fold order, so that it streams."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, BinaryIO, Literal
 
 import msgspec
@@ -31,21 +32,12 @@ class UnreadableLog(Exception):
         self.line = line
 
 
-class LogWriter:
-    """Writes line by line. A writer that may be killed should flush `out` after each."""
-
-    def __init__(self, out: BinaryIO, header: Header) -> None:
-        self._out = out
-        out.write(encode(header) + b"\n")
-
-    def write(self, entry: Entry) -> None:
-        self._out.write(encode(entry) + b"\n")
-
-
-def write_log(out: BinaryIO, header: Header, entries: Iterable[Entry]) -> None:
-    writer = LogWriter(out, header)
-    for entry in entries:
-        writer.write(entry)
+def write_log(out: BinaryIO, header: Header, entries: Iterable[Entry], *, flush: bool = False) -> None:
+    """`flush` is for a writer that may be killed."""
+    for each in chain([header], entries):
+        out.write(encode(each) + b"\n")
+        if flush:
+            out.flush()
 
 
 class Entries(Iterator[Entry]):

@@ -10,7 +10,7 @@ from arcfold.record import Recorder
 from arcfold.report.from_cluster import reading
 from arcfold.report.words import plain
 from arcfold.settings import CLUSTER_SETTINGS, with_settings
-from events.logfile import Header, LogWriter
+from events.logfile import Header, write_log
 from workers.process.signals import stop_on_signal
 
 
@@ -32,11 +32,7 @@ def command(name: str, **values: Any) -> None:
         for kind in sorted(recorder.refused):
             warn(f"this account may not list {kind}s, so they are left out")
         click.echo(plain(f"arcfold: recording {scene.key}; Ctrl-C ends it"), err=True)
-        out = sys.stdout.buffer
         header = Header(
             product_version=__version__, namespace=scene.namespace, name=scene.name, source="record"
         )
-        writer = LogWriter(out, header)
-        for entry in recorder.entries(stop.is_set):
-            writer.write(entry)
-            out.flush()
+        write_log(sys.stdout.buffer, header, recorder.entries(stop.is_set), flush=True)

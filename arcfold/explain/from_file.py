@@ -8,17 +8,14 @@ from arcfold.explain.history import History
 from arcfold.explain.stories import stories_in_log, stories_in_scene
 from arcfold.explain.target import Target, not_found, sets_of, without_kind
 from arcfold.inputs import Input, open_input
-from arcfold.replay.progress import progress_bar
 from arcfold.replay.walk import Log
-from arcfold.report.findings import Answer, SetReport
+from arcfold.report.findings import Answer
 from arcfold.report.scene import Part, Scene
 from events.logfile import FORMAT_NAME
 
-LARGEST_DUMP_MIB = 256
-
 
 def answer_from_file(path: str, target: Target) -> Answer:
-    with progress_bar() as on_progress, open_input(path, on_progress) as source:
+    with open_input(path) as source:
         # A log that has lost or damaged its header is still best refused by the log's reader.
         start = source.first_line.lstrip()[:200]
         if start.startswith(b"{") and (FORMAT_NAME.encode() in start or b'"position"' in start):
@@ -26,18 +23,14 @@ def answer_from_file(path: str, target: Target) -> Answer:
         return _from_dump(_scenes(source), source.name, target)
 
 
-def report_on_log(log: Log) -> SetReport:
-    history = History(log)
-    if not log.fold.state.complete and not log.fold.state.set:
-        raise log.problem("the log ends before it shows the scale set")
-    return report_on(history.scene(log.last_at), history, history.churn)
-
-
 def _from_log(log: Log, target: Target) -> Answer:
     header = log.header
     target = without_kind(target, {header.namespace})
     if target.fits(header.namespace, header.name):
-        return Answer([report_on_log(log)])
+        history = History(log)
+        if not log.fold.state.complete and not log.fold.state.set:
+            raise log.problem("the log ends before it shows the scale set")
+        return Answer([report_on(history.scene(log.last_at), history, history.churn)])
     name = target.name if target.namespace in (None, header.namespace) else str(target)
     if stories := stories_in_log(log, name):
         return Answer(stories=stories)
@@ -60,17 +53,8 @@ def _from_dump(scenes: list[Scene], file: str, target: Target) -> Answer:
 
 
 def _scenes(source: Input) -> list[Scene]:
-    text = bytearray()
-    for number, line in enumerate(source, 1):
-        text += line
-        if len(text) > LARGEST_DUMP_MIB * 2**20:
-            raise source.problem(
-                number, f"a dump may have at most {LARGEST_DUMP_MIB} MiB; dump one namespace"
-            )
-    if source.cut_off:
-        raise source.problem(text.count(b"\n") + 1, "the gzip data is cut off; copy the dump again")
     try:
-        scenes, warnings = read_dump(text.decode(errors="replace"))
+        scenes, warnings = read_dump(source.dump_text())
     except UnreadableDump as error:
         raise source.problem(error.line or 1, str(error)) from None
     for warning in warnings:

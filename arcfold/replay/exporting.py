@@ -8,9 +8,8 @@ from typing import BinaryIO
 import msgspec
 
 from arcfold.replay.redact import Redactor
-from events.codec import encode
 from events.facts import Entry
-from events.logfile import Header, LogWriter, write_log
+from events.logfile import Header, write_log
 
 
 def export(out: BinaryIO, header: Header, entries: Iterable[Entry], *, redact: bool = False) -> None:
@@ -27,6 +26,5 @@ def export(out: BinaryIO, header: Header, entries: Iterable[Entry], *, redact: b
             redactor.learn(msgspec.json.decode(line))
         redactor.prepare()
         spool.seek(start)
-        LogWriter(out, msgspec.structs.replace(header, redacted=True))
-        for line in spool:
-            out.write(encode(redactor.mask(msgspec.json.decode(line))) + b"\n")
+        masked = (redactor.mask(msgspec.json.decode(line)) for line in spool)
+        write_log(out, msgspec.structs.replace(header, redacted=True), masked)

@@ -9,7 +9,6 @@ import msgspec
 
 from arcfold.errors import BadInput, warn
 from arcfold.inputs import Input, open_input
-from arcfold.replay.progress import progress_bar
 from events.facts import Checkpoint, Decision, Entry, EpochBegan
 from events.logfile import UnreadableLog, read_log
 from specs.fold.engine import Fold
@@ -104,5 +103,5 @@ class Log:
 @contextmanager
 def open_log(path: str) -> Iterator[Log]:
     """`-` is standard input. A long read shows a progress bar on a terminal."""
-    with progress_bar() as on_progress, open_input(path, on_progress) as source:
+    with open_input(path) as source:
         yield Log(source)

@@ -112,7 +112,7 @@ def test_a_path_that_cannot_be_read_is_one_line(tmp_path):
 
 def test_a_long_read_shows_its_progress_on_a_terminal(log, tmp_path):
     (tmp_path / "log").write_bytes(log)
-    program = "from arcfold.replay import progress; progress.PATIENCE_S = 0; import arcfold.__main__"
+    program = "from arcfold import progress; progress.PATIENCE_S = 0; import arcfold.__main__"
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-c", program, "replay", tmp_path / "log"]
     with (tmp_path / "out").open("wb") as out:

@@ -1,19 +1,32 @@
 """A progress bar on standard error, which appears only on a terminal and only once a read takes long."""
 
+import io
+import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from arcfold.inputs import ProgressHook
+from typing import Any, BinaryIO
 
 PATIENCE_S = 1.0
 
 
+class _Counted(io.BufferedReader):
+    """rich's own `wrap_file` needs a size, which a pipe lacks."""
+
+    def __init__(self, stream: Any, on_read: Callable[[int], None]) -> None:
+        super().__init__(stream)
+        self._on_read = on_read
+
+    def readinto(self, buffer: Any) -> int:
+        self._on_read(count := super().readinto(buffer))
+        return count
+
+
 @contextmanager
-def progress_bar() -> Iterator[ProgressHook | None]:
+def with_progress(stream: BinaryIO) -> Iterator[BinaryIO]:
     if not sys.stderr.isatty():
-        yield None
+        yield stream
         return
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
@@ -26,16 +39,16 @@ def progress_bar() -> Iterator[ProgressHook | None]:
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     )
-    task = bar.add_task("", total=None)
+    task = bar.add_task("", total=os.fstat(stream.fileno()).st_size if stream.seekable() else None)
     shown_from = time.monotonic() + PATIENCE_S
 
-    def on_progress(done: int, size: int | None) -> None:
-        bar.update(task, completed=done, total=size)
+    def advance(count: int) -> None:
+        bar.advance(task, count)
         if time.monotonic() >= shown_from:
             bar.start()
 
     try:
-        yield on_progress
+        yield _Counted(stream, advance)
     finally:
         if bar.live.is_started:
             bar.stop()
