@@ -44,7 +44,7 @@ def report_on(scene: Scene, history: History | None = None, churn: Churn | None 
         scene.ready = Ready(shown.ok, shown.reason, shown.message, shown.since)
     if scene.set and scene.ready and (scene.run_by_arcfold or inside):
         controller, findings = "arcfold", list(own_findings(scene, scene.set, scene.ready))
-    elif not (scene.set or scene.listeners or scene.runner_sets or scene.runners):
+    elif scene.is_empty:
         controller, findings, summary = "", [], _gone(history)
     else:
         controller, findings = _arc(scene), [*arc_findings(scene)]
@@ -130,7 +130,7 @@ def _unchecked(scene: Scene, controller: str) -> Iterator[str]:
         if Part.PODS not in scene.shown and (scene.source is not Source.LOG):
             yield f"pods that cannot be scheduled: {_LACKS[scene.source]} {Part.PODS}"
         return
-    if not (scene.set or scene.listeners or scene.runner_sets or scene.runners):
+    if scene.is_empty:
         return
     for part, what in _UNCHECKED.items():
         in_a_vault = part is Part.SECRETS and not scene.secret_name

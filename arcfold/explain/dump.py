@@ -7,7 +7,7 @@ from typing import Any
 from arcfold.explain.documents import UnreadableDump, parse
 from arcfold.report.grouping import group
 from arcfold.report.objects import Item, MalformedObject, Raw, pod_of_event, read_item, read_warning
-from arcfold.report.scene import Part, Scene, Source
+from arcfold.report.scene import PARTS, Part, Scene, Source
 from events.objects import Kind
 from specs.kube.pods import warnings_among
 
@@ -16,12 +16,6 @@ TAKE_A_DUMP = (
     "-A -o yaml"
 )
 
-_PARTS = {
-    Kind.SET: Part.SETS,
-    Kind.RUNNER_SET: Part.RUNNER_SETS,
-    Kind.RUNNER: Part.RUNNERS,
-    Kind.POD: Part.PODS,
-}
 _KINDS = {kind.value: kind for kind in Kind}
 
 
@@ -63,8 +57,8 @@ def read_dump(text: str) -> tuple[list[Scene], list[str]]:
 def _shown(scene: Scene, namespaces: dict[Kind, set[str]], pods_were_asked: bool) -> Iterator[Part]:
     """A dump does not say what was asked for, so a kind counts as shown only if it has one of them."""
     # The controller's namespace holds the listeners of sets in namespaces that were never dumped.
-    if any(scene.namespace in namespaces[kind] for kind in _PARTS):
-        yield from (part for kind, part in _PARTS.items() if namespaces[kind] and kind != Kind.POD)
+    if any(scene.namespace in namespaces[kind] for kind in Kind if kind != Kind.LISTENER):
+        yield from (PARTS[kind] for kind in (Kind.SET, Kind.RUNNER_SET, Kind.RUNNER) if namespaces[kind])
         # Other pods may come from a look at the controller's namespace alone.
         if pods_were_asked:
             yield Part.PODS

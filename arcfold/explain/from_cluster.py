@@ -48,16 +48,18 @@ def _only(runner: str, scene: Scene) -> Scene:
 
 
 def _of_all(reader: Reader, scenes: list[Scene], target: Target) -> list[SetReport]:
-    reader.check_secrets(scenes)
-    reader.add_pod_warnings(scenes)
-    first = {scene.key: report_on(scene) for scene in scenes}
+    first = _reports(reader, scenes)
     if not any(map(_is_doubtful, first.values())):
         return list(first.values())
     time.sleep(SECOND_LOOK_S)
-    scenes = reader.scenes(target.namespace)
+    second = _reports(reader, reader.scenes(target.namespace))
+    return [_confirmed(first.get(key), report) for key, report in second.items()]
+
+
+def _reports(reader: Reader, scenes: list[Scene]) -> dict[str, SetReport]:
     reader.check_secrets(scenes)
     reader.add_pod_warnings(scenes)
-    return [_confirmed(first.get(scene.key), report_on(scene)) for scene in scenes]
+    return {scene.key: report_on(scene) for scene in scenes}
 
 
 def _of_one(reader: Reader, logs: Logs, scene: Scene) -> SetReport:
@@ -120,12 +122,8 @@ def _watch(reader: Reader, scene: Scene, last_words: dict[str, str]) -> Churn:
         fold.apply(entry)
         pod = entry.event.object if isinstance(entry.event, Observed) else None
         # At once, since ARC is about to delete the pod and its log.
-        if (
-            isinstance(pod, PodObject)
-            and pod.name in churn.crashed_listeners
-            and not last_words.get(pod.name)
-        ):
-            last_words[pod.name] = reader.listener_log(pod.namespace, pod.name)
+        if isinstance(pod, PodObject) and pod.name in churn.crashed_listeners:
+            last_words[pod.name] = last_words.get(pod.name) or reader.listener_log(pod.namespace, pod.name)
     return churn
 
 

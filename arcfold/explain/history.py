@@ -15,7 +15,7 @@ from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
 from events.jobs import Job
 from events.notes import DismissRunners
-from events.objects import PodObject, SetObject
+from events.objects import Kind, PodObject, SetObject
 from specs.capacity.phases import SCALING
 from specs.kube.pods import describe_exit
 from specs.runner.phases import RunnerPhase
@@ -38,7 +38,7 @@ class History:
         self.churn = Churn()
         self.since: dict[str, float] = {}  # of what is wrong now, by reason
         self.set_gone_at = self.session_closed_at = 0.0
-        self.is_recording = log.header.source == "record"
+        self._is_recording = log.header.source == "record"
         self._log = log
         self._past: dict[str, Episode] = {}
         self._lost_jobs: deque[Episode] = deque(maxlen=MOST_LOST_JOBS)
@@ -67,7 +67,7 @@ class History:
 
     def _take(self, entry: f.Entry) -> None:
         event, state = entry.event, self.fold.state
-        if self.is_recording:
+        if self._is_recording:
             # Before the entry, since what has lasted until now may be what it ends.
             if entry.at - self._looked_at >= LOOK_INTERVAL_S:
                 self._look(entry.at)
@@ -79,13 +79,11 @@ class History:
         if had_set and not state.set and not isinstance(event, f.EpochBegan):
             self.set_gone_at, self._ready = entry.at, None
             self._now_wrong({}, entry.at)
-        if isinstance(event, f.SessionClosed):
-            self.session_closed_at = entry.at
         match event:
             case f.Decision():
                 for step in event.steps:
                     self._step(step, event.at)
-            case f.Observed(object=SetObject() as seen) if self.is_recording or not self._ready:
+            case f.Observed(object=SetObject() as seen) if self._is_recording or not self._ready:
                 self._status(seen.status, entry.at)
             case f.Checkpoint() if state.set and not self._ready:
                 self._status(state.set.status, entry.at)
@@ -94,17 +92,14 @@ class History:
                 self._happened("ScaleSetGone", sentences(text, failure.message), entry.at)
             case f.SessionFailed(failure=failure):
                 self._happened("SessionInterrupted", sentences(failure.message), entry.at)
-            case f.SessionClosed() if "forgot" in event.why:
-                self._happened(
-                    "SessionInterrupted", "GitHub forgot the session, and another is opened.", entry.at
-                )
+            case f.SessionClosed():
+                self.session_closed_at = entry.at
+                if "forgot" in event.why:
+                    text = "GitHub forgot the session, and another is opened."
+                    self._happened("SessionInterrupted", text, entry.at)
             case f.Outcome(failure=failure) if failure and failure.cause is Cause.CREDENTIALS_REJECTED:
                 self._happened("CredentialsRefused", sentences(failure.message), entry.at)
-        if (
-            isinstance(event, f.Observed)
-            and event.object.deleting
-            and not isinstance(event.object, PodObject)
-        ):
+        if isinstance(event, f.Observed) and event.object.deleting and event.object.kind != Kind.POD:
             self._deleted_at.setdefault(event.object.uid, entry.at)
         elif isinstance(event, f.Vanished):
             self._deleted_at.pop(event.ref.uid, None)
@@ -150,7 +145,7 @@ class History:
     def _look(self, now: float) -> None:
         """A recording of ARC holds no diagnoses, so they are made along the way."""
         self._looked_at = now
-        if not self.is_recording or not self.fold.state.complete:
+        if not self._is_recording or not self.fold.state.complete:
             return
         scene = self.scene(now)
         if not scene.run_by_arcfold:

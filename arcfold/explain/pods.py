@@ -99,7 +99,7 @@ def slow_pods(scene: Scene) -> Iterator[Finding]:
         if scene.has_lasted(_began(each), SLOW_START_S)
     ]
     # One that is between two failed pods is not slow.
-    slow = [each for each in slow if each.pod or not (each.record and each.record.failures)]
+    slow = [each for each in slow if each.pod or not each.failures]
     if not slow:
         return
     since, named = earliest(map(_began, slow)), some([each.name for each in slow])

@@ -10,13 +10,13 @@ from arcfold.explain.arc.runners import runner_findings
 from arcfold.explain.pods import blocked_pods, describe_pod, describe_trouble
 from arcfold.explain.under_arcfold import of_diagnosis
 from arcfold.replay import moments as told
-from arcfold.replay.looks import GONE
 from arcfold.replay.narrator import is_trouble
 from arcfold.replay.story import is_job, story
 from arcfold.replay.walk import Log
 from arcfold.report.findings import Finding, Moment, StoryReport
 from arcfold.report.from_log import all_unready, has_decided, scene_of
-from arcfold.report.scene import Runner, RunnerState, Scene
+from arcfold.report.looks import GONE
+from arcfold.report.scene import FAILED_PHASES, Runner, RunnerState, Scene
 from arcfold.report.words import counted, describe_job
 from events.commands import RecordEvent
 from events.facts import Outcome
@@ -62,9 +62,8 @@ def stories_in_log(log: Log, name: str) -> list[StoryReport]:
     runner_of = {each.life.job.id: each.life.name for each in moments if each.life and each.life.job}
     threads: dict[str, list[told.Moment]] = {}
     for each in moments:
-        threads.setdefault(each.life.name if each.life else runner_of.get(each.name, each.name), []).append(
-            each
-        )
+        key = each.life.name if each.life else runner_of.get(each.name, each.name)
+        threads.setdefault(key, []).append(each)
     scene = scene_of(log.fold.state, log.last_at, {})
     tales = [_tale(log, scene, key, threads[key]) for key in _latest(list(threads), name)]
     # A runner that was there before the log began, and has not changed since, has no moments.
@@ -84,13 +83,11 @@ def _title(runner: str, job: Job | None) -> str:
 def _traces(runner: Runner) -> Iterator[Moment]:
     record, pod = runner.record, runner.pod
     if record:
-        registered = (
-            f", and registered as runner {runner.status('runnerId')}" if runner.status("runnerId") else ""
-        )
-        yield Moment(record.created_at, f"created{registered}")
+        runner_id = runner.status("runnerId")
+        yield Moment(record.created_at, "created" + (runner_id and f", and registered as runner {runner_id}"))
         if record.failures:
             yield Moment(record.changed_at, f"the last of {counted(record.failures, 'failed pod')}")
-        if runner.status("phase") in ("Failed", "Outdated"):
+        if runner.status("phase") in FAILED_PHASES:
             yield Moment(0.0, f"marked {runner.status('phase')}: {describe_trouble(runner)}")
         if record.object.deleting:
             yield Moment(record.deleted_at, "its deletion was asked for")
@@ -180,7 +177,7 @@ def _words(moment: told.Moment) -> Iterator[str]:
                 yield "the runner is gone" if moment.source else "the runner appeared"
             if moment.target == "Busy":
                 yield "the runner is marked busy"
-            elif moment.target in ("Failed", "Outdated"):
+            elif moment.target in FAILED_PHASES:
                 yield f"the runner is marked {moment.target}: {seen.status.get('message', 'no reason given')}"
         case told.Transition(step=step) if step.machine == RUNNER:
             if step.target == RunnerPhase.RETIRING != step.source:

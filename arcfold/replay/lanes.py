@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 
 from arcfold.replay.describe import describe, of_job, one_line
-from arcfold.replay.looks import GONE, look, looks_bad
 from arcfold.replay.moments import Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
 from arcfold.replay.narrator import Narrator, is_alarming
 from arcfold.replay.printing import shown_event
 from arcfold.replay.snapshot import counts
 from arcfold.replay.timeline import OPTIONAL, PUBLISHERS, Selection, failed
 from arcfold.replay.walk import Log, time_of
+from arcfold.report.looks import GONE, look, looks_bad
 from events.facts import Checkpoint, Decision, Entry, MessageReceived, SessionFailed, SessionOpened
 from events.objects import Kind
 from specs.fold.inventory import objects_of
@@ -81,12 +81,12 @@ class Lane:
 def _weight(moment: Moment) -> int:
     match moment:
         case Transition(step=step):
-            alarming = step.machine not in PUBLISHERS and is_alarming(step)
-            return (
-                2
-                if alarming or (failed(moment.outcome) and step.machine not in OPTIONAL)
-                else int(step.source != step.target and step.machine not in PUBLISHERS)
-            )
+            publishes = step.machine in PUBLISHERS
+            if (is_alarming(step) and not publishes) or (
+                failed(moment.outcome) and step.machine not in OPTIONAL
+            ):
+                return 2
+            return int(step.source != step.target and not publishes)
         case Change():
             return 2 if moment.target != GONE and looks_bad(moment.object) else 0
         case Fact():
@@ -161,16 +161,12 @@ class Gatherer:
             self._finish(name)
         lanes = sorted(self._lanes.values(), key=lambda lane: display_order(lane.resource))
         shown = [lane.as_data() for lane in lanes if self._selection.takes(lane.resource, lane.name)]
+        demand = "Waiting jobs" if self._decided else "Replicas asked for"
         return {
             "start": start,
             "end": log.last_at,
             "events": log.count,
-            "series": [
-                ("Waiting jobs" if self._decided else "Replicas asked for"),
-                "Starting runners",
-                "Ready runners",
-                "Busy runners",
-            ],
+            "series": [demand, "Starting runners", "Ready runners", "Busy runners"],
             "points": self._points,
             "ready": self._ready,
             "block": BLOCK,

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from arcfold.replay.looks import GONE, look, looks_bad
 from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
 from arcfold.replay.walk import Log
+from arcfold.report.looks import GONE, look, looks_bad
 from events import facts as f
 from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
@@ -74,10 +74,9 @@ class Narrator:
         return self._told
 
     def life(self, name: str) -> Life:
-        life = self._lives.get(name)
-        if life is None:
-            life = self._lives[name] = Life(name)
-        return life
+        if name not in self._lives:
+            self._lives[name] = Life(name)
+        return self._lives[name]
 
     def _settle(self, life: Life) -> None:
         runner = self.log.fold.state.runners.get(life.name)
@@ -155,9 +154,7 @@ class Narrator:
     def _objects(self, entry: f.Entry, named: Iterable[AnyObject | Ref]) -> None:
         """Compares the state, not the events, since those repeat and lag."""
         state = self.log.fold.state
-        before = []
-        for each in named:
-            before.append((each.kind, each.name, held(state, each.kind, each.name)))
+        before = [(each.kind, each.name, held(state, each.kind, each.name)) for each in named]
         self.log.apply(entry)
         for kind, name, old in before:
             new = held(state, kind, name)
@@ -200,12 +197,9 @@ class Narrator:
 
 
 def is_alarming(step: f.Step) -> bool:
-    if step.target in TROUBLED_PHASES:
-        return True
-    for effect in step.effects:
-        if type(effect) in _ALARMS or (isinstance(effect, RecordEvent) and effect.warning):
-            return True
-    return False
+    return step.target in TROUBLED_PHASES or any(
+        type(each) in _ALARMS or (isinstance(each, RecordEvent) and each.warning) for each in step.effects
+    )
 
 
 def is_trouble(outcome: f.Outcome) -> bool:

@@ -67,14 +67,8 @@ def print_json(narrator: Narrator, moments: Iterable[Moment]) -> int:
 def as_data(moment: Moment) -> dict[str, Any]:
     kind, fields = _fields(moment)
     where = {"resource": moment.resource, "name": moment.name} if moment.resource else {}
-    text = str(describe(moment))
-    return {
-        "time": stamp(moment.at),
-        "position": moment.position,
-        "type": kind,
-        **where,
-        "text": text,
-    } | fields
+    when = {"time": stamp(moment.at), "position": moment.position}
+    return {**when, "type": kind, **where, "text": str(describe(moment)), **fields}
 
 
 def _fields(moment: Moment) -> tuple[str, dict[str, Any]]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from arcfold.replay.describe import of_job, one_line
-from arcfold.replay.looks import look
 from arcfold.replay.printing import title
 from arcfold.replay.times import stamp
 from arcfold.replay.walk import Log
+from arcfold.report.looks import look
 from arcfold.report.words import columns
 from events.objects import Kind
 from events.settings import format_duration

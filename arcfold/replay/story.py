@@ -11,7 +11,7 @@ from events.jobs import Job
 def story(log: Log, name: str) -> list[Moment]:
     """Of the runner or pod of this name, or of the job with this id or name. Leaves `log.fold` at the end.
 
-    `arcfold.replay.words.describe` puts each in words. A call's outcome is part of its transition.
+    `arcfold.replay.describe.describe` puts each in words. A call's outcome is part of its transition.
     """
     return sorted(about(Narrator(log).moments(), name), key=lambda each: each.at)
 

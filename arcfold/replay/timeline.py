@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from arcfold.replay.looks import GONE
 from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, Summary, Transition
 from arcfold.replay.narrator import is_alarming, is_trouble
 from arcfold.replay.story import about, is_job
+from arcfold.report.looks import GONE
 from arcfold.report.words import MOST_NAMED
 from events.facts import Entry, MessageReceived, Outcome
 from events.objects import Kind

@@ -8,7 +8,7 @@ from typing import Any
 from arcfold.errors import BadInput, warn
 from arcfold.report.grouping import group
 from arcfold.report.objects import Item, MalformedObject, Raw, read_item, read_warning
-from arcfold.report.scene import Part, RunnerState, Scene, Source
+from arcfold.report.scene import PARTS, Part, RunnerState, Scene, Source
 from arcfold.settings import controller_namespace
 from events.failures import CallFailed, Cause
 from events.objects import Kind
@@ -21,7 +21,6 @@ from workers.process import logs
 MOST_SECRETS_CHECKED = 100
 MOST_PODS_OF_A_SET, MOST_PODS = 5, 50  # whose Events are read
 
-_CHILDREN = {Kind.RUNNER_SET: Part.RUNNER_SETS, Kind.RUNNER: Part.RUNNERS, Kind.POD: Part.PODS}
 _LOG_LINES, _LOG_BYTES = 3, 8000
 
 
@@ -45,10 +44,10 @@ class Reader:
         if sets is None:
             return [scene for each in self._readable_namespaces() for scene in self.scenes(each)]
         found, shown = {Kind.SET: sets}, {Part.SETS}
-        for kind, part in _CHILDREN.items():
+        for kind in (Kind.RUNNER_SET, Kind.RUNNER, Kind.POD):
             listed = self.listed(kind, namespace, names.RUNNER_POD_SELECTOR if kind is Kind.POD else "")
             found[kind] = listed or []
-            shown |= set() if listed is None else {part}
+            shown |= set() if listed is None else {PARTS[kind]}
         if listeners := self.listeners(namespace):
             found[Kind.LISTENER] = listeners[1]
             shown.add(Part.LISTENERS)

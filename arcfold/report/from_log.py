@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from arcfold.report.findings import Finding, note
 from arcfold.report.objects import read_ready
-from arcfold.report.scene import Part, Runner, Scene, Seen, Source
+from arcfold.report.scene import PARTS, Part, Runner, Scene, Seen, Source
 from arcfold.report.words import counted, earliest, some
-from events.objects import Kind
 from specs.capacity.phases import (
     HEALTH,
     IDLE_AUDIT,
@@ -29,18 +28,10 @@ from specs.status.ready import diagnoses
 
 NOTABLE_WAIT_S = 5.0
 
-_PARTS: dict[str, Part] = {
-    Kind.SET: Part.SETS,
-    Kind.LISTENER: Part.LISTENERS,
-    Kind.RUNNER_SET: Part.RUNNER_SETS,
-    Kind.RUNNER: Part.RUNNERS,
-    Kind.POD: Part.PODS,
-}
-
 
 def scene_of(state: State, now: float, deleted_at: dict[str, float]) -> Scene:
     """`deleted_at` is by UID."""
-    shown = frozenset(_PARTS[kind] for kind in state.listed if kind in _PARTS and state.complete)
+    shown = frozenset(PARTS[kind] for kind in state.listed if kind in PARTS and state.complete)
     scene = Scene(state.namespace, state.name, Source.LOG, now, shown)
     if found := state.set:
         scene.set = Seen(found, found.created_at, deleted_at.get(found.uid, 0.0))

@@ -4,11 +4,12 @@ from collections import Counter
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from arcfold.report.findings import Episode
 from events.jobs import Job
 from events.objects import (
+    Kind,
     ListenerObject,
     Obstacle,
     PodObject,
@@ -21,6 +22,8 @@ from specs.kube import names
 from specs.kube.pods import blocks
 
 T = TypeVar("T")
+
+FAILED_PHASES = ("Failed", "Outdated")
 
 # Every runner is without a pod for a moment.
 _JUST_MADE_S = 10.0
@@ -42,6 +45,15 @@ class Part(StrEnum):
     PODS = "runner Pods"
     LISTENER_PODS = "listener Pods"
     SECRETS = "Secrets"
+
+
+PARTS: dict[str, Part] = {
+    Kind.SET: Part.SETS,
+    Kind.LISTENER: Part.LISTENERS,
+    Kind.RUNNER_SET: Part.RUNNER_SETS,
+    Kind.RUNNER: Part.RUNNERS,
+    Kind.POD: Part.PODS,
+}
 
 
 class Seen(Struct, Generic[T], frozen=True):
@@ -81,6 +93,10 @@ def _number(text: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
+def job_id_of(runner: RunnerObject) -> str:
+    return str(runner.status.get("jobId") or runner.status.get("jobRequestId") or "")
+
+
 class Runner(Struct):
     """An EphemeralRunner and its pod, which share a name. At least one of the two is there."""
 
@@ -107,16 +123,19 @@ class Runner(Struct):
         return first.created_at if first else 0.0
 
     @property
+    def failures(self) -> int:
+        return self.record.failures if self.record else 0
+
+    @property
     def job(self) -> Job | None:
-        request_id, run_id = self.status("jobRequestId"), self.status("workflowRunId")
-        if not (job_id := self.status("jobId") or request_id):
+        if not (self.record and (job_id := job_id_of(self.record.object))):
             return None
         return Job(
             job_id,
-            request_id=_number(request_id),
+            request_id=_number(self.status("jobRequestId")),
             repository=self.status("jobRepositoryName"),
             name=self.status("jobDisplayName"),
-            run_id=_number(run_id),
+            run_id=_number(self.status("workflowRunId")),
         )
 
 
@@ -135,7 +154,7 @@ class Scene(Struct):
     runner_sets: list[Seen[RunnerSetObject]] = []
     runners: dict[str, Runner] = {}
     secrets: frozenset[str] = frozenset()
-    events: list[Episode] = field(default_factory=list)
+    events: list[Episode] = []
 
     @property
     def key(self) -> str:
@@ -144,6 +163,10 @@ class Scene(Struct):
     @property
     def deleting(self) -> bool:
         return self.set is not None and self.set.object.deleting
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.set or self.listeners or self.runner_sets or self.runners)
 
     @property
     def current(self) -> RunnerSetObject | None:
@@ -207,7 +230,7 @@ class Scene(Struct):
         working = RunnerState.BUSY if runner.job else RunnerState.IDLE
         if runner.record and runner.record.object.deleting:
             return RunnerState.BUSY if runner.job and pod and pod.up and pod.live else RunnerState.LEAVING
-        if phase in ("Failed", "Outdated"):
+        if phase in FAILED_PHASES:
             return RunnerState.FAILED
         if phase == "Succeeded":
             return RunnerState.FINISHED
@@ -218,7 +241,7 @@ class Scene(Struct):
                 is_new = phase != "Running" and 0 < runner.created_at > self.now - _JUST_MADE_S
                 return RunnerState.STARTING if is_new else RunnerState.NO_POD
             # After a failed pod ARC clears `ready`, but leaves the phase.
-            retrying = runner.record and runner.record.failures and not (runner.status("ready") or runner.job)
+            retrying = runner.failures and not (runner.status("ready") or runner.job)
             return working if phase == "Running" and not retrying else RunnerState.STARTING
         if pod.deleting:
             return RunnerState.TERMINATING if runner.record else RunnerState.LEAVING
@@ -237,9 +260,7 @@ class Scene(Struct):
 
     @property
     def has_runner_up(self) -> bool:
-        return any(
-            self.state_of(each) in (RunnerState.BUSY, RunnerState.IDLE) for each in self.runners.values()
-        )
+        return bool(self.runners_that_are(RunnerState.BUSY, RunnerState.IDLE))
 
     def counts(self) -> Counter[RunnerState]:
         return Counter(map(self.state_of, self.runners.values()))

@@ -22,9 +22,8 @@ def grouped(remarks: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     """Lines of evidence from (name, remark) pairs: names with the same remark share a line."""
     names_by_remark: dict[str, list[str]] = {}
     for name, remark in remarks:
-        names_by_remark.setdefault(remark.replace(name, "<name>") if len(name) > 8 else remark, []).append(
-            name
-        )
+        general = remark.replace(name, "<name>") if len(name) > 8 else remark
+        names_by_remark.setdefault(general, []).append(name)
     commonest = sorted(names_by_remark.items(), key=lambda pair: -len(pair[1]))
     lines = [
         f"{some(names)}: {remark.replace('<name>', names[0])}" for remark, names in commonest[:MOST_NAMED]

@@ -46,19 +46,17 @@ def tree(status: Status) -> str:
     scene, report = status
     children = [_Node(f"{each.reason}: {each.problem}") for each in report.faults]
     children += [_listener(scene, each) for each in scene.listeners]
-    unowned = dict(sorted(scene.runners.items()))
-    for seen in scene.runner_sets:
-        runner_set = seen.object
-        mine = [
-            each
-            for each in unowned.values()
-            if each.record and each.record.object.owner_uid == runner_set.uid
-        ]
-        unowned = {name: unowned[name] for name in sorted(unowned.keys() - {each.name for each in mine})}
+    by_owner: dict[str | None, list[Runner]] = {}
+    owners = {each.object.uid for each in scene.runner_sets}
+    for _, runner in sorted(scene.runners.items()):
+        uid = runner.record.object.owner_uid if runner.record else None
+        by_owner.setdefault(uid if uid in owners else None, []).append(runner)
+    for runner_set in (each.object for each in scene.runner_sets):
         state = "being deleted" if runner_set.deleting else str(runner_set.status.get("phase") or "")
         about = _joined(state, f"wants {runner_set.replicas}", runner_set.spec.template.image)
-        children.append(_Node(f"EphemeralRunnerSet {runner_set.name}: {about}", _runners(scene, mine)))
-    children += _runners(scene, list(unowned.values()))
+        runners = _runners(scene, by_owner.pop(runner_set.uid, []))
+        children.append(_Node(f"EphemeralRunnerSet {runner_set.name}: {about}", runners))
+    children += _runners(scene, by_owner.get(None, []))
     least, most = scene.bounds
     about = _joined(
         "Ready" if not report.faults else "not ready",
@@ -101,12 +99,9 @@ def fields(status: Status, *, with_runners: bool) -> dict[str, Any]:
 def _counts(scene: Scene) -> dict[str, int] | None:
     if Part.RUNNERS not in scene.shown:
         return None
-    states = [scene.state_of(each) for each in scene.runners.values()]
-    counts = {
-        state.value: states.count(state)
-        for state in (RunnerState.BUSY, RunnerState.IDLE, RunnerState.STARTING)
-    }
-    return {**counts, "troubled": sum(each not in _HEALTHY for each in states)}
+    states = scene.counts()
+    counts = {each.value: states[each] for each in (RunnerState.BUSY, RunnerState.IDLE, RunnerState.STARTING)}
+    return {**counts, "troubled": sum(states[each] for each in states if each not in _HEALTHY)}
 
 
 def _row(status: Status) -> tuple[str, ...]:
@@ -155,9 +150,7 @@ def _runner_fields(scene: Scene, runner: Runner) -> dict[str, Any]:
         "state": scene.state_of(runner),
         "createdAt": timestamp(runner.created_at),
         "node": runner.pod.object.node if runner.pod else "",
-        "job": {"id": job.id, "name": job.name, "repository": job.repository, "runId": job.run_id}
-        if job
-        else None,
+        "job": job and {"id": job.id, "name": job.name, "repository": job.repository, "runId": job.run_id},
         "message": describe_trouble(runner),
     }
 

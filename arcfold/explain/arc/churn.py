@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from arcfold.explain.arc.runners import exits_without_work
 from arcfold.report.findings import Finding
-from arcfold.report.scene import Part, RunnerState, Scene, Seen
+from arcfold.report.scene import Part, RunnerState, Scene, Seen, job_id_of
 from arcfold.report.words import counted, grouped, span
 from events.facts import Entry, Observed
 from events.objects import PodObject, RunnerObject, SetObject
@@ -37,7 +37,7 @@ class Churn:
                 self._exits.append((seen.name, describe_exit(seen.exit)))
                 self._first_at = self._first_at if self._count else entry.at
                 self._count, self._last_at = self._count + 1, entry.at
-        elif (isinstance(seen, RunnerObject) and _has_job(seen) and not (known and known.job)) or (
+        elif (isinstance(seen, RunnerObject) and job_id_of(seen) and not (known and known.job)) or (
             isinstance(seen, SetObject) and state.set and seen.spec.template != state.set.spec.template
         ):
             self._exits.clear()
@@ -58,10 +58,6 @@ class Churn:
             took = span(self._last_at - self._first_at + 1)
             total = f"{counted(self._count, 'pod')} ended within {took}, and none had a job"
             yield exits_without_work(scene, (total, *grouped(dict(self._exits).items())), self._first_at)
-
-
-def _has_job(runner: RunnerObject) -> bool:
-    return bool(runner.status.get("jobId") or runner.status.get("jobRequestId"))
 
 
 def _is_scaling_down(state: State, name: str) -> bool:

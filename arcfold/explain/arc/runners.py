@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from arcfold.explain.pods import blocked_pods, crashed_sidecars, describe_trouble, slow_pods
 from arcfold.report.findings import Finding, note
-from arcfold.report.scene import Part, Runner, RunnerState, Scene, Source
+from arcfold.report.scene import Part, Runner, RunnerState, Scene, Seen, Source
 from arcfold.report.words import counted, earliest, grouped, kubectl, some
+from events.objects import PodObject
 from specs.runner.guards import TOO_OLD_EXIT_CODE
 from specs.status.diagnosis import Reason
 
@@ -78,7 +79,7 @@ def _phantoms(scene: Scene) -> Iterator[Finding]:
     lost = [
         each
         for each in scene.runners_that_are(RunnerState.NO_POD)
-        if each.status("phase") == "Running" and not _failures(each)
+        if each.status("phase") == "Running" and not each.failures
     ]
     if lost:
         yield Finding(
@@ -93,16 +94,14 @@ def _phantoms(scene: Scene) -> Iterator[Finding]:
 
 def _terminating(scene: Scene) -> Iterator[Finding]:
     leaving = [
-        each.pod
-        for each in scene.runners_that_are(RunnerState.TERMINATING)
-        if each.pod and not _failures(each)
+        each.pod for each in scene.runners_that_are(RunnerState.TERMINATING) if each.pod and not each.failures
     ]
     if pods := [pod for pod in leaving if scene.has_lasted(pod.deleted_at, pod.object.grace_s)]:
         force = kubectl(scene.namespace, "delete", "pod", "--force", *(pod.object.name for pod in pods[:5]))
         yield Finding(
             "RunnersWithoutPods",
             f"ARC counts {counted(len(pods), 'runner')} with a pod that is stuck terminating as capacity.",
-            grouped((pod.object.name, f"terminating on node {pod.object.node or 'unknown'}") for pod in pods),
+            _where(pods),
             f"Check the node and the pod's finalizers. If the node is gone, run {force}.",
             earliest(pod.deleted_at for pod in pods),
             fleeting=frozenset(pod.object.name for pod in pods),
@@ -116,12 +115,14 @@ def _terminating(scene: Scene) -> Iterator[Finding]:
         yield Finding(
             "RunnersWithoutPods",
             f"ARC counts {counted(len(leaving), 'runner')} with a terminating pod as capacity; none is up.",
-            grouped(
-                (pod.object.name, f"terminating on node {pod.object.node or 'unknown'}") for pod in leaving
-            ),
+            _where(leaving),
             "The dump ends within the grace period. If the pod stays, check its node and finalizers.",
             since,
         )
+
+
+def _where(pods: list[Seen[PodObject]]) -> tuple[str, ...]:
+    return grouped((pod.object.name, f"terminating on node {pod.object.node or 'unknown'}") for pod in pods)
 
 
 def _unreachable(scene: Scene) -> Iterator[Finding]:
@@ -138,17 +139,12 @@ def _unreachable(scene: Scene) -> Iterator[Finding]:
         )
 
 
-def _failures(runner: Runner) -> int:
-    return runner.record.failures if runner.record else 0
-
-
 def _crashing(scene: Scene) -> Iterator[Finding]:
     dead = [each for each in scene.runners_that_are(RunnerState.FAILED) if each.status("phase") != "Failed"]
-    retried = filter(
-        _failures, scene.runners_that_are(RunnerState.NO_POD, RunnerState.STARTING, RunnerState.TERMINATING)
-    )
+    down = scene.runners_that_are(RunnerState.NO_POD, RunnerState.STARTING, RunnerState.TERMINATING)
+    retried = (each for each in down if each.failures)
     crashing = [each for each in (*dead, *retried) if not each.job and not is_refused(each)]
-    failed_pods = sum(_failures(each) + (scene.state_of(each) is RunnerState.FAILED) for each in crashing)
+    failed_pods = sum(each.failures + (scene.state_of(each) is RunnerState.FAILED) for each in crashing)
     if failed_pods == 1 and scene.has_runner_up:
         text = (
             f"ARC retries runner {crashing[0].name}, while others are up: {_describe_failures(crashing[0])}"
@@ -169,7 +165,7 @@ def _crashing(scene: Scene) -> Iterator[Finding]:
 
 
 def _describe_failures(runner: Runner) -> str:
-    tries = counted(_failures(runner), "failed pod") if _failures(runner) else ""
+    tries = counted(runner.failures, "failed pod") if runner.failures else ""
     return "; ".join(filter(None, (tries, describe_trouble(runner))))
 
 
@@ -185,7 +181,7 @@ def _never_launched(scene: Scene) -> Iterator[Finding]:
     waiting = [
         each
         for each in scene.runners_that_are(RunnerState.NO_POD)
-        if each.status("phase") != "Running" and not _failures(each)
+        if each.status("phase") != "Running" and not each.failures
     ]
     overdue = [each for each in waiting if scene.has_lasted(each.created_at or 1.0, POD_CREATION_S)]
     if overdue:
@@ -228,16 +224,12 @@ def _not_removed(scene: Scene) -> Iterator[Finding]:
 
 def _unserved(scene: Scene) -> Iterator[Finding]:
     """The listener asks for minRunners plus the assigned jobs, which is all that shows of demand."""
-    if (
-        not scene.set
-        or not scene.current
-        or not scene.runners_that_are(RunnerState.STARTING, RunnerState.IDLE, RunnerState.LEAVING)
-    ):
+    jobless = scene.runners_that_are(RunnerState.STARTING, RunnerState.IDLE, RunnerState.LEAVING)
+    if not (scene.set and scene.current and jobless):
         return
     runners = scene.runners.values()
-    waiting = (
-        scene.current.replicas - scene.set.object.spec.min_runners - sum(bool(each.job) for each in runners)
-    )
+    working = sum(bool(each.job) for each in runners)
+    waiting = scene.current.replicas - scene.set.object.spec.min_runners - working
     old = [each for each in runners if scene.has_lasted(each.created_at, UNUSED_S)]
     if waiting > 0 and len(old) == len(runners) and scene.runners_that_are(RunnerState.IDLE):
         yield note(
@@ -245,7 +237,7 @@ def _unserved(scene: Scene) -> Iterator[Finding]:
             f"GitHub counts {counted(waiting, 'job')} that no idle runner takes. If jobs are really queued, "
             "those runners are offline: delete them. Otherwise GitHub's counter is stale.",
         )
-    elif waiting > 0 and scene.source is Source.DUMP and not old and not any(each.job for each in runners):
+    elif waiting > 0 and scene.source is Source.DUMP and not old and not working:
         yield note(
             "RunnersAllNew",
             "Every runner is new, and none has a job. If they keep being replaced, they exit without "

@@ -1,10 +1,9 @@
-"""How an object looks from outside, in a word or two."""
+"""What one object says of itself, in a word or two. What a runner is doing is for `Scene.state_of`."""
 
+from arcfold.report.scene import FAILED_PHASES, job_id_of
 from events.objects import AnyObject, ListenerObject, PodObject, RunnerObject, SetObject
 
 GONE = "gone"
-
-_BAD_PHASES = ("Failed", "Outdated")
 
 
 def look(seen: AnyObject) -> str:
@@ -16,11 +15,7 @@ def look(seen: AnyObject) -> str:
         phase = "Stopped" if seen.stopped else "Present"
     else:
         phase = str(seen.status.get("phase") or "Present")
-        if (
-            isinstance(seen, RunnerObject)
-            and phase == "Running"
-            and (seen.status.get("jobId") or seen.status.get("jobRequestId"))
-        ):
+        if isinstance(seen, RunnerObject) and phase == "Running" and job_id_of(seen):
             phase = "Busy"
         elif isinstance(seen, SetObject) and seen.generation > 1:
             phase += f", generation {seen.generation}"
@@ -32,4 +27,4 @@ def looks_bad(seen: AnyObject) -> bool:
         # A pod that is being deleted ends with whatever code the signal gives it.
         ended_badly = seen.phase == "Failed" or (seen.exit is not None and seen.exit.code != 0)
         return not seen.deleting and (seen.obstacle is not None or ended_badly)
-    return seen.status.get("phase") in _BAD_PHASES
+    return seen.status.get("phase") in FAILED_PHASES
