@@ -23,12 +23,13 @@ def command(**values: Any) -> int:
     with starting("run", values) as style:
         from workers.process.preflight import check_cluster, check_redis
         from workers.process.private_redis import PrivateRedis
+        from workers.process.sockets import socket_folder
         from workers.process.supervisor import supervise
 
         if config.redis_url:
             check_redis(config.redis_url)
         check_cluster(config, values["kubeconfig"])
-        redis = None if config.redis_url else PrivateRedis.prepare(_redis_program())
+        redis = None if config.redis_url else PrivateRedis(_redis_program(), socket_folder("redis"))
         try:
             if redis:
                 config = msgspec.structs.replace(config, redis_url=redis.url)

@@ -34,13 +34,8 @@ class Controller:
     def __enter__(self) -> Self:
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         variables = {**self._box.controller_env(), "ARCFOLD_LOG_FORMAT": "json", "PYTHONPATH": search_path}
-        command = [
-            *(f"{name}={value}" for name, value in variables.items()),
-            sys.executable,
-            "-m",
-            "arcfold",
-            "run",
-        ]
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        command = [*settings, sys.executable, "-m", "arcfold", "run"]
         with ExitStack() as cleanup:
             workspace = Workspace()
             cleanup.callback(workspace.close)

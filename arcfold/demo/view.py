@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TypeAlias
 
 import click
 from rich.console import Console, Group
@@ -23,12 +23,7 @@ _COLOURS |= {"Fault": "red", "Set says": "yellow", "Recovered": "green"}
 _HEADING_WIDTH = 9
 
 
-class View(Protocol):
-    def say(self, text: str) -> None: ...
-
-    def announce(self, at_s: float, heading: str, text: str) -> None: ...
-
-    def update(self, picture: Picture, changes: Sequence[PhaseChange]) -> None: ...
+View: TypeAlias = "_PlainView | _LiveView"
 
 
 @contextmanager

@@ -22,14 +22,6 @@ class Reading(msgspec.Struct, frozen=True):
         return round(max(0.0, self.now - moment), 3) if moment else 0.0
 
 
-def readings(store: Store, term: str) -> list[Reading]:
-    """Empty unless this term of a watcher is the active one."""
-    return [
-        Reading(key.decode(), summary, bool(isolated), *(ms / 1000 for ms in times))
-        for key, summary, isolated, *times in store.run("watching.readings", term)
-    ]
-
-
 def summary_of(store: Store, key: str) -> bytes:
     summary: Any = store.redis.hget(f"arcfold:meta:{key}", "summary")
     return summary or b""

@@ -8,7 +8,7 @@ import msgspec
 
 from events.codec import encode
 from events.facts import Event
-from events.log import metering
+from events.log.metering import Reading
 from events.log.store import Argument, Store, milliseconds
 
 _ARGUMENTS_PER_SCRIPT = 2000  # Redis serves nobody else while a script runs
@@ -49,8 +49,12 @@ class WatcherTerm:
         epochs: Any = self._store.redis.hgetall("arcfold:unlisted")
         return {key.decode(): epoch.decode() for key, epoch in epochs.items()}
 
-    def readings(self) -> list[metering.Reading]:
-        return metering.readings(self._store, self._id)
+    def readings(self) -> list[Reading]:
+        """Empty unless this term is the active one."""
+        return [
+            Reading(key.decode(), summary, bool(isolated), *(ms / 1000 for ms in times))
+            for key, summary, isolated, *times in self._store.run("watching.readings", self._id)
+        ]
 
     def deliver(self, deliveries: Mapping[str, Delivery], listed_for: Mapping[str, str]) -> None:
         """A whole delivery completes the picture of the epoch in `listed_for`, or of one that it begins."""

@@ -6,12 +6,11 @@ import pytest
 import yaml
 
 from arcfold.explain.under_arcfold import PROBLEMS
-from specs.status.diagnosis import Reason
-from workers.worker.handlers.notices import ISOLATED_REASON
+from specs.status.diagnosis import INTERNAL_ERROR, Reason
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
-READY_REASONS = {*Reason, ISOLATED_REASON}
+READY_REASONS = {*Reason, INTERNAL_ERROR}
 
 
 def named_in(folder, pattern):

@@ -3,7 +3,6 @@
 import http.client
 import shutil
 import socket
-import tempfile
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,10 +14,10 @@ import msgspec
 
 from workers.process.config import Config
 from workers.process.http import LIVENESS, METRICS, READINESS, UNIX, Answer, check_addresses, serving, verdict
+from workers.process.sockets import socket_folder
 from workers.process.threads import Vitals
 
 _TIMEOUT_S = 8.0  # above that of Redis, which the watcher's page reads, and below Prometheus's 10 s
-_LONGEST_FOLDER = 80  # a socket's whole path may have about 100 bytes
 
 
 class Gateway:
@@ -26,8 +25,7 @@ class Gateway:
         """Raises `StartupProblem`."""
         check_addresses(config)
         self._config = config
-        is_short = len(tempfile.gettempdir().encode()) < _LONGEST_FOLDER - 30
-        self._folder = Path(tempfile.mkdtemp(prefix="arcfold-http-", dir=None if is_short else "/tmp"))
+        self._folder = socket_folder("http")
         self._sockets = {role: self._folder / f"{role}.sock" for role in roles}
 
     def config_for(self, role: str) -> Config:

@@ -5,10 +5,10 @@ import logging
 import re
 import sys
 import threading
-import time
 import traceback
 from collections.abc import MutableMapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ def configure(style: LogStyle, role: str) -> None:
         processors=[
             structlog.contextvars.merge_contextvars,
             structlog.processors.add_log_level,
+            structlog.processors.ExceptionRenderer(_traceback_lines),
             partial(_complete, role),
             _AS_JSON if style.format == "json" else _as_text,
         ],
@@ -60,21 +61,16 @@ def escaped(text: str) -> str:
 
 
 def _complete(role: str, _logger: object, _method: str, record: Record) -> Record:
-    now = time.time()
-    stamp = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(now))}.{int(now % 1 * 1000):03d}Z"
-    error = record.pop("exc_info", None)
-    if isinstance(error, tuple):
-        error = error[1]
-    elif error and not isinstance(error, BaseException):
-        error = sys.exception()
-    if error:
-        record["traceback"] = _traceback_lines(error)
+    stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if lines := record.pop("exception", None):
+        record["traceback"] = lines
     head = {"time": stamp, "level": record.pop("level"), "role": role, "event": record.pop("event", "")}
     return head | dict(record)
 
 
-def _traceback_lines(error: BaseException | None) -> list[str]:
+def _traceback_lines(exc_info: Any) -> Any:
     """Frames without their locals, which hold tokens."""
+    error = exc_info[1]
     lines: list[str] = []
     for _ in range(_CAUSES_SHOWN):
         if error is None:

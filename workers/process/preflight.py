@@ -23,7 +23,7 @@ DISCOVERY_PATIENCE_S = 5.0
 
 _CHECK_TIMEOUT_S = 10.0
 # Inherited by the roles, so that one that restarts does not follow a `kubectl config use-context`.
-_CHECKED_CONTEXT = "_ARCFOLD_CHECKED_CONTEXT"
+CHECKED_CONTEXT = "_ARCFOLD_CHECKED_CONTEXT"
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 log = structlog.get_logger()
@@ -44,7 +44,7 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
     try:
         # These few requests are not paced, so that a low --api-qps does not delay the start.
         with closing(Transport(find_kubeconfig(kubeconfig), 1, 0.0, _CHECK_TIMEOUT_S)) as transport:
-            os.environ[_CHECKED_CONTEXT] = transport.destination.context
+            os.environ[CHECKED_CONTEXT] = transport.destination.context
             _await_crds(Cluster(transport))
             _check_rights(transport, config)
             _check_fields_are_kept(transport, config.settings.namespace)

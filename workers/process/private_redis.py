@@ -1,34 +1,22 @@
 """The Redis that `arcfold run` starts for itself: on a unix socket, for this user only, in memory only."""
 
 import ctypes
-import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from urllib.parse import quote
 
-_LONGEST_SOCKET_PATH = 100  # the kernel's limit is 104 bytes on macOS and 108 on Linux
 _PR_SET_PDEATHSIG = 1
 
 
 class PrivateRedis(NamedTuple):
     program: Path
     folder: Path
-
-    @classmethod
-    def prepare(cls, program: Path) -> Self:
-        """Makes the folder, whose mode 0700 is what keeps other users out."""
-        server = cls(program, Path(tempfile.mkdtemp(prefix="arcfold-redis-")))
-        if len(os.fsencode(server.socket_path)) <= _LONGEST_SOCKET_PATH:
-            return server
-        server.remove()
-        return cls(program, Path(tempfile.mkdtemp(prefix="arcfold-redis-", dir="/tmp")))
 
     @property
     def socket_path(self) -> Path:

@@ -3,28 +3,43 @@
 import importlib
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
+from http import HTTPStatus
 
 import structlog
 
 from events import log as event_log
 from events.failures import CallFailed
 from workers.kube import Cluster, ClusterError
+from workers.process import health
 from workers.process.config import Config
-from workers.process.preflight import _CHECKED_CONTEXT, StartupProblem
+from workers.process.http import LIVENESS, METRICS, READINESS, Answer, Pages, serving, verdict
+from workers.process.preflight import CHECKED_CONTEXT, StartupProblem
 
 ROLES = {"watch": "workers.watcher.main", "listen": "workers.listener.main", "work": "workers.worker.main"}
 
 log = structlog.get_logger()
 
 
+def _metrics() -> Answer:
+    from workers.metrics.series import exposition  # not for a process that only answers probes
+
+    return Answer(HTTPStatus.OK, exposition())
+
+
+_PAGES: Pages = {
+    METRICS: _metrics,
+    LIVENESS: lambda: verdict(health.stuck_loops()),
+    READINESS: lambda: verdict(health.obstacles()),
+}
+
+
 def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.Event) -> bool:
     """Runs in the main thread until `stop` is set. False after a crash, which is logged."""
-    context = os.environ.get(_CHECKED_CONTEXT, "")
+    context = os.environ.get(CHECKED_CONTEXT, "")
     try:
         with (
-            _endpoints(config),
+            serving(config, _PAGES),
             closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig, context=context)) as cluster,
         ):
             log.info(f"using {cluster.destination}")
@@ -38,14 +53,3 @@ def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.
         return False
     log.info("stopped")
     return True
-
-
-@contextmanager
-def _endpoints(config: Config) -> Iterator[None]:
-    with ExitStack() as stack:
-        if config.metrics_addr or config.health_addr:
-            from workers.process.http import serving
-            from workers.process.pages import PAGES
-
-            stack.enter_context(serving(config, PAGES))
-        yield

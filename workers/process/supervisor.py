@@ -12,20 +12,17 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import TYPE_CHECKING
 
 import structlog
 from setproctitle import setproctitle
 
 from workers.process import logs
 from workers.process.config import Config
+from workers.process.gateway import Gateway
 from workers.process.preflight import StartupProblem, check_redis
 from workers.process.private_redis import PrivateRedis
 from workers.process.role import ROLES, run_role
 from workers.process.signals import STOP_TIMEOUT_S, stop_on_signal, stop_signals
-
-if TYPE_CHECKING:
-    from workers.process.gateway import Gateway
 
 FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 30.0
@@ -80,11 +77,7 @@ def supervise(
     """Returns after a stop signal, with no child left. False if one of them did not end cleanly."""
     for module in ROLES.values():
         importlib.import_module(module)
-    gateway = None
-    if config.metrics_addr or config.health_addr:
-        from workers.process.gateway import Gateway
-
-        gateway = Gateway(config, ROLES)
+    gateway = Gateway(config, ROLES) if config.metrics_addr or config.health_addr else None
     gc.freeze()  # or each child's collector would touch, and so copy, the pages that they share
 
     stopping = _readable_on_signal()
@@ -159,7 +152,7 @@ def _role(
     role: str,
     config: Config,
     kubeconfig: str | None,
-    gateway: "Gateway | None",
+    gateway: Gateway | None,
     supervisor_pid: int,
     _holder: Connection,
 ) -> bool:
@@ -169,7 +162,7 @@ def _role(
     return run_role(role, gateway.config_for(role) if gateway else config, kubeconfig, stop)
 
 
-def _gateway(gateway: "Gateway", supervisor_pid: int) -> bool:
+def _gateway(gateway: Gateway, supervisor_pid: int) -> bool:
     stop = stop_on_signal(supervisor_pid)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals())
     gateway.serve(stop)

@@ -12,6 +12,7 @@ from events.commands import RecordEvent
 from events.failures import CallFailed, Cause
 from events.objects import SetObject
 from specs.kube import names
+from specs.status.diagnosis import INTERNAL_ERROR
 from workers.kube import Cluster
 from workers.worker.handlers.rights import OptionalRights
 
@@ -19,7 +20,6 @@ log = structlog.get_logger()
 
 LONGEST_EVENT_MESSAGE = 1024
 REMEMBERED_EVENTS = 2000
-ISOLATED_REASON = "InternalError"
 
 
 class Notices:
@@ -91,7 +91,7 @@ def report_isolated(cluster: Cluster, scale_set: SetObject, message: str) -> Non
     condition = {
         "type": "Ready",
         "status": "False",
-        "reason": ISOLATED_REASON,
+        "reason": INTERNAL_ERROR,
         "message": message,
         "observedGeneration": scale_set.generation,
         "lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
