@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sandbox.processes import wait_until
-
 ARCFOLD = [sys.executable, "-m", "arcfold"]
 ROOT = Path(__file__).parents[2]
 UPSTREAM_CRDS = ROOT.parent / "shared" / "arc-data" / "crds-0.14.2.yaml.gz"
@@ -38,10 +36,6 @@ def only_line(result, code):
     assert (result.returncode, result.stdout) == (code, ""), result.stderr
     [line] = result.stderr.splitlines()
     return line
-
-
-def eventually(condition):
-    wait_until(condition, "a condition of the test", timeout_s=60)
 
 
 def descendants(pid):

@@ -10,16 +10,8 @@ from rich.console import Console
 from arcfold.demo import view
 from arcfold.demo.controller import PhaseChange
 from arcfold.demo.picture import Picture
-from tests.cli.support import (
-    ARCFOLD,
-    alive,
-    arcfold,
-    descendants,
-    environment,
-    eventually,
-    needs_proc,
-    only_line,
-)
+from tests.cli.support import ARCFOLD, alive, arcfold, descendants, environment, needs_proc, only_line
+from tests.waiting import eventually
 
 
 @pytest.mark.cluster

@@ -9,17 +9,8 @@ from pathlib import Path
 import pytest
 import redis
 
-from tests.cli.support import (
-    ARCFOLD,
-    alive,
-    arcfold,
-    descendants,
-    environment,
-    eventually,
-    needs_proc,
-    only_line,
-    title,
-)
+from tests.cli.support import ARCFOLD, alive, arcfold, descendants, environment, needs_proc, only_line, title
+from tests.waiting import eventually
 from workers.process.supervisor import FIRST_PAUSE_S, LONGEST_PAUSE_S, STEADY_AFTER_S, Child
 
 ROLES = {"arcfold watch", "arcfold listen", "arcfold work"}

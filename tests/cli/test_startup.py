@@ -8,7 +8,8 @@ from events.settings import Settings
 from sandbox.manifests import CONTROLLER_NAMESPACE
 from sandbox.processes import free_port
 from specs.kube.crds import crds
-from tests.cli.support import arcfold, eventually, needs_upstream, only_line, upstream_crds
+from tests.cli.support import arcfold, needs_upstream, only_line, upstream_crds
+from tests.waiting import eventually
 from workers.process import preflight
 from workers.process.config import Config
 from workers.process.preflight import INSTALL_CRDS, StartupProblem, check_cluster

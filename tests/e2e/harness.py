@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import yaml
 
 from sandbox.cluster import ClusterError
 from sandbox.manifests import further_rights, release
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 ARC_DATA = ROOT.parent / "shared" / "arc-data"
@@ -23,19 +23,6 @@ SCOPE = "example-org"
 KINDS = ("AutoscalingRunnerSet", "AutoscalingListener", "EphemeralRunnerSet", "EphemeralRunner")
 
 _numbers = itertools.count(1)
-
-
-def eventually(probe, within=60.0, every=0.1):
-    """The first true value of `probe`. The limit only ends a test that would hang."""
-    deadline = time.monotonic() + within
-    while not (value := probe()):
-        if time.monotonic() > deadline:
-            code = probe.__code__
-            raise AssertionError(
-                f"not true after {within} s: {Path(code.co_filename).name}:{code.co_firstlineno}"
-            )
-        time.sleep(every)
-    return value
 
 
 def arc_documents(name):

@@ -4,14 +4,9 @@ from contextlib import contextmanager
 from events.log.folding import Commit, Cursor, Lease, Retention
 from events.log.watching import Delivery, WatcherTerm
 from events.log.working import Membership
-from sandbox.processes import wait_until
 
 KEY = "ci/linux"
 RETENTION = Retention(3600, 1 << 20)
-
-
-def eventually(condition):
-    wait_until(condition, "the expected state", 20)
 
 
 def logged(store, kind=object, key=KEY):

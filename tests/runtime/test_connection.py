@@ -5,7 +5,8 @@ from sandbox import binaries
 from sandbox.processes import LOOPBACK, free_port
 from sandbox.redis_server import RedisServer
 from tests.clients.authority import Signed, make_strict_the_default
-from tests.runtime.support import KEY, deliver, eventually, names
+from tests.runtime.support import KEY, deliver, names
+from tests.waiting import eventually
 
 
 def problem(url):

@@ -13,7 +13,8 @@ from events.log import connect
 from events.log.listening import SessionLeases
 from sandbox.github.simulator import GitHub
 from specs.listener.poller_state import Timing
-from tests.runtime.support import KEY, commit, eventually, logged, member, running
+from tests.runtime.support import KEY, commit, logged, member, running
+from tests.waiting import eventually
 from workers.github import Connections
 from workers.github.shared_rate_limits import SharedRateLimits
 from workers.listener.main import Listener

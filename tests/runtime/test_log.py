@@ -15,7 +15,8 @@ from events.log.trimming import cut
 from events.log.watching import Delivery, TermEnded, WatcherTerm
 from events.log.working import Claim, answer_calls, report_unheld, start_call, sweep
 from events.objects import Kind
-from tests.runtime.support import KEY, RETENTION, commit, deliver, eventually, lease_of, logged, member, names
+from tests.runtime.support import KEY, RETENTION, commit, deliver, lease_of, logged, member, names
+from tests.waiting import eventually
 
 FACT = Listed(Kind.POD, 1)
 BULKY = TemplateSeen("d", {"text": "x" * 1000})

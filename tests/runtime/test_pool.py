@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from tests.runtime.support import eventually
+from tests.waiting import eventually
 from workers.worker.pool import Limits, Pool, Task
 
 

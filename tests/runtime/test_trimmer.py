@@ -7,7 +7,8 @@ from events.facts import Checkpoint, TemplateSeen
 from events.log.folding import Commit, Cursor, Lease, Retention
 from events.log.trimming import LogSize, measure
 from events.settings import Settings
-from tests.runtime.support import KEY, commit, deliver, eventually, lease_of, logged, member, names
+from tests.runtime.support import KEY, commit, deliver, lease_of, logged, member, names
+from tests.waiting import eventually
 from workers.process.config import MIB, Config
 from workers.worker.trimmer import Trimmer, share
 

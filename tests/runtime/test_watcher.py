@@ -10,8 +10,9 @@ from events.facts import EpochBegan, Listed, Observed, PictureComplete, Vanished
 from events.failures import CallFailed, Cause
 from events.objects import Kind
 from events.settings import Settings
-from tests.runtime.support import deliver, eventually, lease_of, logged, member, names, running
+from tests.runtime.support import deliver, lease_of, logged, member, names, running
 from tests.runtime.test_routing import FAMILY, pod, raw, scale_set
+from tests.waiting import eventually
 from workers.kube import WatchExpired
 from workers.process.config import Config
 from workers.watcher import main

@@ -29,8 +29,9 @@ from events.log.wakeups import FOLD_FUNCTION, QUEUE
 from events.objects import SetObject, SetSpec, Template
 from events.settings import Settings
 from specs.fold.engine import Dispatch
-from tests.runtime.support import KEY, deliver, eventually, logged, running
+from tests.runtime.support import KEY, deliver, logged, running
 from tests.runtime.test_trimmer import fill
+from tests.waiting import eventually
 from workers.process.config import Config
 from workers.worker import driver, fold_job, main, rq_queue
 from workers.worker.rq_queue import QueueWorker

@@ -5,14 +5,10 @@ import time
 import httpx
 import jwt
 
-from sandbox.processes import wait_until
+from tests.waiting import eventually as eventually
 
 SCALE_SETS = "/_apis/runtime/runnerscalesets"
 RUNNERS = "/_apis/distributedtask/pools/0/agents"
-
-
-def eventually(condition):
-    wait_until(condition, "a condition of the test", timeout_s=30)
 
 
 class Clock:

@@ -1,6 +1,5 @@
 """The same requests get the same answers from the cluster in memory and from a real API server."""
 
-import time
 from random import Random
 
 import pytest
@@ -9,6 +8,7 @@ from events.failures import CallFailed
 from events.objects import Kind
 from sandbox.manifests import release
 from specs.kube.names import API_VERSION
+from tests.waiting import eventually
 from tests.world import URL, World
 from workers.kube import Cluster
 
@@ -116,13 +116,6 @@ def test_random_requests_are_answered_alike(box, real, seed):
     box.cluster.create_namespace(ns)
     for expected, got in zip(transcript(real, ns, seed), transcript(World().cluster, ns, seed), strict=True):
         assert got == expected
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def life_of_a_pod(cluster, ns, until):
