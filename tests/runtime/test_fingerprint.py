@@ -37,6 +37,10 @@ def test_any_change_of_python_code_counts(read, old, new):
     assert read(".py", PYTHON.replace(old, new)) != read(".py", PYTHON)
 
 
+def test_a_constant_in_a_pattern_counts(read):
+    assert read(".py", "match x:\n case False: pass") != read(".py", "match x:\n case None: pass")
+
+
 def test_a_lua_string_counts_whole(read):
     assert read(".lua", LUA.replace("--b", "--c")) != read(".lua", LUA)
 

@@ -43,7 +43,7 @@ def _plain(node: Any) -> object:
     kind = type(node)
     if kind is ast.Name:
         return node.id
-    if kind is ast.Constant:
+    if kind is ast.Constant or kind is ast.MatchSingleton:
         return [ascii(node.value)]
     if kind is list:
         return [_plain(each) for each in node if not _is_docstring(each)]
