@@ -164,7 +164,8 @@ def test_the_time_since_the_last_poll_is_served_only_while_a_session_is_ordered(
 
 def test_a_process_without_metrics_imports_nothing_for_them():
     program = (
-        "import sys, workers.supervisor, workers.watcher, workers.listener, workers.worker;"
+        "import sys, workers.process.supervisor;"
+        "import workers.watcher.main, workers.listener.main, workers.worker.main;"
         "print([name for name in sys.modules if name.startswith(('prometheus', 'workers.metrics'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
