@@ -82,8 +82,10 @@ def test_run_restarts_what_dies_and_stops_everything_on_ctrl_c(start):
 
     first = run.children()
     assert set(first) >= ROLES
+    # A role that loses Redis while it still connects exits, and would be one more restart.
+    eventually(lambda: all(map(run.logged, ("this worker has", "this listener process", "this watcher is"))))
     os.kill(first["arcfold work"], signal.SIGKILL)
-    run.await_roles(4)
+    eventually(lambda: len(run.logged("this worker has started")) == 2)
     assert run.children()["arcfold watch"] == first["arcfold watch"]
     os.kill(redis_pid(url), signal.SIGKILL)
     eventually(lambda: len(run.logged("restarting")) >= 2 and answers(url))
