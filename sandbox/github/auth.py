@@ -40,6 +40,7 @@ class Token:
     scope: str = ""
     session: Session | None = None
     revoked: bool = False
+    valid_from: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +83,9 @@ class Authority:
         if not account.permitted or (account.is_app and scope.startswith("enterprises/")):
             holder = "integration" if account.is_app else "personal access token"
             raise ServiceError(403, None, f"Resource not accessible by {holder}")
-        return self._issue("registration", account, self._world.settings.registration_token_ttl_s, scope)
+        token = self._issue("registration", account, self._world.settings.registration_token_ttl_s, scope)
+        token.valid_from = self._world.now() + self._world.settings.registration_token_lag_s
+        return token
 
     def admin_token(self, registration_token: str, scope: str) -> Token:
         token = self.check(registration_token, "registration")
@@ -98,7 +101,7 @@ class Authority:
     def check(self, value: str, *kinds: TokenKind, at: float | None = None) -> Token:
         token = self.tokens.get(value)
         now = self._world.now() if at is None else at
-        if token is not None and token.kind in kinds and not token.revoked and now < token.expires_at:
+        if token and token.kind in kinds and not token.revoked and token.valid_from <= now < token.expires_at:
             return token
         if kinds[0] in ("admin", "queue"):
             raise ServiceError(401, "InvalidTokenException", "The token is not valid, or has expired.")

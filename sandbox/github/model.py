@@ -32,6 +32,7 @@ class Settings:
     registration_cap_status: int = 429
     installation_token_ttl_s: float = 3600
     registration_token_ttl_s: float = 3600
+    registration_token_lag_s: float = 0.2
     admin_token_ttl_s: float = 900
     queue_token_ttl_s: float = 3600
     latency_s: float = 0

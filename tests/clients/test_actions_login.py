@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from events.failures import CallFailed, Cause
+from sandbox.github.simulator import GitHub
 from tests.clients.fakes import ACCESS, PAT, failure, service_error
 from tests.clients.servers import key_pem
 from workers.github import Connections
@@ -103,6 +104,77 @@ def test_a_rejection_has_githubs_words_without_the_token(client, github):
     assert (failed.cause, failed.status) == (Cause.CREDENTIALS_REJECTED, 403)
     assert "*** is not allowed" in failed.message and "Secret ci/github" in failed.message
     assert len(github.rest_requests) == 2
+
+
+@pytest.fixture
+def pauses(clock, monkeypatch):
+    """A sleep moves the clock."""
+    taken = []
+    monkeypatch.setattr(time, "sleep", lambda seconds: (taken.append(seconds), clock.tick(seconds)))
+    return taken
+
+
+def refuse_new_tokens(github, path, lag_s, status=401):
+    """Each token that is sent to `path` is refused until `lag_s` after it was issued. Returns those sent."""
+    issued_at, sent = {}, []
+
+    def answer(request):
+        if request.url.path.endswith(path):
+            sent.append(request.headers["Authorization"].split()[1])
+            if time.time() < issued_at[sent[-1]] + lag_s:
+                return httpx.Response(status, json={"message": "Bad credentials"})
+        if request.url.path.endswith("/runner-registration"):
+            return None
+        issued_at[token := f"issued-{len(issued_at)}"] = time.time()
+        return httpx.Response(201, json={"token": token})
+
+    github.rest.append(answer)
+    return sent
+
+
+def test_the_simulator_refuses_a_new_registration_token_at_first(secrets):
+    with GitHub() as simulator:
+        assert simulator.settings.registration_token_lag_s > 0
+        simulator.settings.registration_token_lag_s = 0.7  # so that a slow machine meets it too
+        secrets.put_secret("github", **simulator.issue_pat())
+        Connections(secrets).client(replace(ACCESS, url=simulator.config_url())).check_credentials()
+        issued, *refused, accepted = [(call.operation, call.status) for call in simulator.calls]
+    assert (issued, accepted) == (("registration_token", 201), ("admin_token", 200))
+    assert set(refused) == {("admin_token", 401)}
+
+
+@pytest.mark.parametrize(("lag_s", "status"), [(0.5, 401), (5, 403), (12, 401), (3, 422)])
+def test_a_new_registration_token_is_sent_again_after_a_pause(client, github, pauses, lag_s, status):
+    sent = refuse_new_tokens(github, "/runner-registration", lag_s, status)
+    assert client.get_scale_set(7).id == 7
+    assert sent == ["issued-0"] * (len(pauses) + 1)
+
+
+def test_a_new_installation_token_is_sent_again_too(client, github, secrets, rsa_key, pauses):
+    secrets.put_secret("github", **{**APP, "github_app_private_key": key_pem(rsa_key)})
+    sent = refuse_new_tokens(github, "/registration-token", 3)
+    assert client.get_scale_set(7).id == 7
+    assert set(sent) == {"issued-0"}
+
+
+@pytest.mark.parametrize("timeout_s", [2, 20, 600])
+def test_a_token_that_stays_refused_is_reported_within_the_deadline(secrets, github, pauses, timeout_s):
+    client = Connections(secrets, timeout_s=timeout_s, transport=httpx.MockTransport(github)).client(ACCESS)
+    sent = refuse_new_tokens(github, "/runner-registration", 3600)
+    failed = failure(client.get_scale_set, 7)
+    assert failed.cause is Cause.CREDENTIALS_REJECTED and "Bad credentials" in failed.message
+    assert set(sent) == {"issued-0"} and 0 < sum(pauses) < min(timeout_s, 20)
+
+
+def test_a_revoked_or_unpermitted_credential_is_reported_without_a_pause(
+    connections, github, secrets, rsa_key, pauses
+):
+    secrets.put_secret("revoked", github_token="revoked")
+    revoked = failure(connections.client(replace(ACCESS, secret="revoked")).check_credentials)
+    secrets.put_secret("app", **{**APP, "github_app_private_key": key_pem(rsa_key)})
+    refuse_new_tokens(github, "/registration-token", 3600, 403)
+    unpermitted = failure(connections.client(replace(ACCESS, secret="app")).check_credentials)
+    assert (revoked.cause, unpermitted.cause, pauses) == (*[Cause.CREDENTIALS_REJECTED] * 2, [])
 
 
 def test_a_404_while_signing_in_says_nothing_about_the_scale_set(client, github):

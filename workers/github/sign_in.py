@@ -1,12 +1,13 @@
 """Exchanges a credential, through GitHub's REST API, for an admin token of the Actions service."""
 
+import math
 import os
 import time
 
 import jwt
 
 from events.access import ConfigUrl
-from events.failures import Cause
+from events.failures import CallFailed, Cause
 from workers.github.call import Call
 from workers.github.credentials import App, Credential, digest
 from workers.github.model import Confidential
@@ -16,6 +17,13 @@ from workers.github.reply import Reply
 
 _MARGIN_S = 60.0
 _ASSUMED_LIFETIME_S = 300.0
+_NEW_TOKEN_PAUSES_S = (0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0, 3.0, 3.0)  # in all, about as long as ARC waits
+_RESERVED_SHARE = 0.2  # of the call's time, which the pauses leave for the requests after them
+_ACCEPT = {"Accept": "application/vnd.github+json"}
+_STILL_REFUSED = (
+    "GitHub keeps refusing a token that it has just issued: "
+    "check its status page, any IP allow list, and the permissions of the credentials"
+)
 
 
 class AdminToken(Confidential, frozen=True):
@@ -30,41 +38,89 @@ class AdminToken(Confidential, frozen=True):
     limit: RateLimit
 
 
+class NewTokenRefused(CallFailed):
+    """GitHub kept refusing a token that it had just issued. A newer one would fare no better."""
+
+
+class RestApi:
+    """GitHub's REST API, for one credential and one call. `source` says where the credential is kept."""
+
+    def __init__(
+        self,
+        call: Call,
+        network: Network,
+        config: ConfigUrl,
+        credential: Credential,
+        source: str,
+        limits: RateLimits,
+    ) -> None:
+        self._call, self._network, self._credential, self._source = call, network, credential, source
+        self._base = config.api_base(force_ghes="GITHUB_ACTIONS_FORCE_GHES" in os.environ)
+        self.holder = digest(credential, self._base)
+        self._limit = RateLimit(limits, f"rest:{self.holder}", source)
+        self._limit.check(call)
+
+    def ask(self, what: str, method: str, path: str) -> Reply:
+        """With the personal token, or with a new installation token of the App."""
+        if not isinstance(self._credential, App):
+            return self.send(what, method, path, self._credential.token)
+        issuer = f"/app/installations/{self._credential.installation_id}/access_tokens"
+        reply = self.send("get an installation token", "POST", issuer, self._credential.sign_jwt())
+        token = _issued_token(reply, "check the App's id, installation id and private key")
+        # A 403 is a permission that the App lacks, which no pause mends.
+        return self.send(what, method, path, token, too_new=(401,))
+
+    def send(
+        self,
+        what: str,
+        method: str,
+        path: str,
+        token: str,
+        body: object = None,
+        *,
+        scheme: str = "Bearer",
+        too_new: tuple[int, ...] = (),
+    ) -> Reply:
+        """`too_new` are the statuses with which GitHub refuses this token until all its servers know it."""
+        step = self._call.step(f"{what} with {self._source}")
+        reserve_s = step.time_left_s * _RESERVED_SHARE
+        pauses = iter(_NEW_TOKEN_PAUSES_S)
+        while True:
+            reply = step.send(
+                self._network, method, self._base + path, token, body, scheme=scheme, headers=_ACCEPT
+            )
+            if self._limit.observe(reply).status not in too_new:
+                return reply
+            pause_s = next(pauses, math.inf)
+            if step.time_left_s - pause_s < reserve_s:
+                if not reply.is_refusal:
+                    return reply
+                failure = reply.failure(Cause.CREDENTIALS_REJECTED, _STILL_REFUSED).failure
+                raise NewTokenRefused(failure.cause, failure.message, failure.status)
+            time.sleep(pause_s)
+
+
 def sign_in(
     call: Call, network: Network, config: ConfigUrl, credential: Credential, source: str, limits: RateLimits
 ) -> AdminToken:
     """`source` says where the credential is kept, for messages."""
-    api = config.api_base(force_ghes="GITHUB_ACTIONS_FORCE_GHES" in os.environ)
-    holder = digest(credential, api)
-    rest_limit = RateLimit(limits, f"rest:{holder}", source)
-    service_limit = RateLimit(limits, f"service:{holder}", source)
-    rest_limit.check(call)
+    rest = RestApi(call, network, config, credential, source, limits)
+    service_limit = RateLimit(limits, f"service:{rest.holder}", source)
     service_limit.check(call)  # a token that could not be used yet is not worth the quota
 
-    def exchange(what: str, path: str, token: str, advice: str) -> str:
-        step = call.step(f"get {what} with {source}")
-        reply = step.send(
-            network, "POST", api + path, token, headers={"Accept": "application/vnd.github+json"}
-        )
-        _require_success(rest_limit.observe(reply), (400, 404, 422), advice)
-        if issued := reply.fields.token("token"):
-            return issued
-        raise reply.unreadable("token; check that githubConfigUrl names a GitHub server")
-
-    if isinstance(credential, App):
-        path = f"/app/installations/{credential.installation_id}/access_tokens"
-        advice = "check the App's id, installation id and private key"
-        token = exchange("an installation token", path, credential.sign_jwt(), advice)
-    else:
-        token = credential.token
     advice = _permission_advice(config, credential)
-    token = exchange("a registration token", config.registration_path, token, advice)
-
-    step = call.step(f"sign in to the Actions service with {source}")
-    body = {"url": config.url, "runner_event": "register"}
-    reply = step.send(network, "POST", f"{api}/actions/runner-registration", token, body, scheme="RemoteAuth")
+    token = _issued_token(rest.ask("get a registration token", "POST", config.registration_path), advice)
+    reply = rest.send(
+        "sign in to the Actions service",
+        "POST",
+        "/actions/runner-registration",
+        token,
+        {"url": config.url, "runner_event": "register"},
+        scheme="RemoteAuth",
+        too_new=(401, 403, 422),
+    )
     # GitHub has just issued this token, so a 404 or 422 here is a fault of its own.
-    _require_success(rest_limit.observe(reply), (), advice)
+    _require_success(reply, (), advice)
     service_url, token = reply.fields.token("url"), reply.fields.token("token")
     if not service_url or not token:
         raise reply.unreadable("service URL or no token")
@@ -74,6 +130,13 @@ def sign_in(
     return AdminToken(
         service_url, token, expires_at - min(_MARGIN_S, lifetime_s / 2), expires_at, service_limit
     )
+
+
+def _issued_token(reply: Reply, advice: str) -> str:
+    _require_success(reply, (400, 404, 422), advice)
+    if issued := reply.fields.token("token"):
+        return issued
+    raise reply.unreadable("token; check that githubConfigUrl names a GitHub server")
 
 
 def _require_success(reply: Reply, also_rejections: tuple[int, ...], advice: str) -> None:

@@ -11,7 +11,7 @@ from workers.github.call import Call
 from workers.github.network import Network
 from workers.github.rate_limits import RateLimits
 from workers.github.secret_reader import SecretReader
-from workers.github.sign_in import AdminToken, sign_in
+from workers.github.sign_in import AdminToken, NewTokenRefused, sign_in
 
 _FAILURE_MEMORY_S = 2.0
 _EARLY_RENEWAL_SHARE = 0.25  # of the call's time; the rest is kept for the call itself
@@ -100,9 +100,11 @@ class TokenCache:
         return self.last_token
 
     def _sign_in_with_retry(self, call: Call) -> AdminToken:
-        """The Secret may have been rotated just now, and GitHub at times refuses a token it just issued."""
+        """The Secret may have been rotated just now."""
         try:
             return self._sign_in(call)
+        except NewTokenRefused:
+            raise
         except CallFailed as failed:
             if failed.cause is not Cause.CREDENTIALS_REJECTED or failed.failure.status not in (401, 403):
                 raise
