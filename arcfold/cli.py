@@ -18,6 +18,7 @@ COMMANDS = {
     "watch": "Run one role: record what Kubernetes reports.",
     "listen": "Run one role: hold the message sessions with GitHub.",
     "work": "Run one role: decide, and carry the decisions out.",
+    "doctor": "Try the cluster, Redis and GitHub on a throwaway scale set.",
     "status": "Show every scale set, or one as a tree.",
     "explain": "Say why jobs wait, from the cluster, a log or a dump.",
     "export": "Print a scale set's log.",

@@ -89,7 +89,7 @@ class Api:
 
     def _identify(self, exchange: Exchange) -> None:
         path = exchange.path
-        if exchange.operation == "registration_token":
+        if exchange.operation in ("registration_token", "get_runner_group"):
             exchange.owner = scope_key(path.get("org") or path.get("repo") or path["enterprise"])
         elif exchange.operation == "admin_token":
             exchange.owner = scope_key(urlsplit(exchange.field("url", str)).path)
@@ -126,6 +126,17 @@ class Api:
         token = self._authority.admin_token(exchange.credential("RemoteAuth"), exchange.owner)
         return wire.respond(
             200, {"url": self._service_url, "token_schema": "OAuthAccessToken", "token": token.value}
+        )
+
+    def _get_runner_group(self, exchange: Exchange) -> Response:
+        owner = exchange.owner or ""
+        self._authority.runner_manager(exchange.credential() or exchange.credential("token"), owner)
+        group = self._core.scope(owner).groups.get(int(exchange.path["group"]))
+        if group is None or "repo" in exchange.path:
+            raise ServiceError(404, None, "Not Found")
+        described = {"id": group.id, "name": group.name, "default": group.id == DEFAULT_GROUP_ID}
+        return wire.respond(
+            200, {**described, "allows_public_repositories": group.allows_public_repositories}
         )
 
     # Calls with the admin token

@@ -76,13 +76,18 @@ class Authority:
             raise ServiceError(404, None, "Not Found")
         return self._issue("installation", app.account, self._world.settings.installation_token_ttl_s)
 
-    def registration_token(self, bearer: str, scope: str) -> Token:
+    def runner_manager(self, bearer: str, scope: str) -> Account:
+        """The bearer's account, if it may manage the runners of `scope`."""
         account = self.check(bearer, "pat", "installation").account
         if not account.reaches(scope):
             raise ServiceError(404, None, "Not Found")
         if not account.permitted or (account.is_app and scope.startswith("enterprises/")):
             holder = "integration" if account.is_app else "personal access token"
             raise ServiceError(403, None, f"Resource not accessible by {holder}")
+        return account
+
+    def registration_token(self, bearer: str, scope: str) -> Token:
+        account = self.runner_manager(bearer, scope)
         token = self._issue("registration", account, self._world.settings.registration_token_ttl_s, scope)
         token.valid_from = self._world.now() + self._world.settings.registration_token_lag_s
         return token

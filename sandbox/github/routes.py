@@ -4,7 +4,7 @@ import re
 
 from sandbox.github.model import Generation
 
-REST_OPERATIONS = ("installation_token", "registration_token", "admin_token")
+REST_OPERATIONS = ("installation_token", "registration_token", "admin_token", "get_runner_group")
 SERVICE_ROOTS = {"broker": "/broker/rest", "pipelines": "/_services/pipelines/tenant"}
 BROKER_QUEUE = "/broker/scalesets/message"
 SCALE_SETS = "/_apis/runtime/runnerscalesets"
@@ -40,6 +40,7 @@ def _table(generation: Generation) -> list[Route]:
         ("installation_token", "POST", r"/api/v3/app/installations/(?P<installation>\d+)/access_tokens"),
         ("registration_token", "POST", f"/api/v3/{scope}/actions/runners/registration-token"),
         ("admin_token", "POST", "/api/v3/actions/runner-registration"),
+        ("get_runner_group", "GET", rf"/api/v3/{scope}/actions/runner-groups/(?P<group>\d+)"),
     ]
 
 

@@ -7,6 +7,7 @@ import httpx
 
 from events.access import Access
 from workers.github.client import ActionsClient
+from workers.github.given import GivenCredentials
 from workers.github.rate_limits import MemoryRateLimits, RateLimits, RegistrationCap
 from workers.github.secret_reader import ObjectFinder, SecretReader, VaultReader
 from workers.github.service import Service
@@ -22,14 +23,14 @@ class Connections:
 
     def __init__(
         self,
-        cluster: ObjectFinder,
+        secrets: ObjectFinder | GivenCredentials,
         limits: RateLimits | None = None,
         *,
         timeout_s: float = 20.0,
         transport: httpx.BaseTransport | None = None,
         read_vault: VaultReader = read_vault_secret,
     ) -> None:
-        self._cluster = cluster
+        self._secrets = secrets
         self._limits = MemoryRateLimits() if limits is None else limits
         self._timeout_s = timeout_s
         self._transport = transport
@@ -54,8 +55,7 @@ class Connections:
         with self._lock:
             cache = self._caches.get(access)
             if cache is None:
-                reader = SecretReader(access, self._cluster, self._read_vault)
-                cache = self._caches[access] = TokenCache(access.url, reader, self._limits)
+                cache = self._caches[access] = TokenCache(access.url, self._reader(access), self._limits)
             cache.used_at = now
             if now - self._pruned_at > _IDLE_S:
                 self._pruned_at = now
@@ -66,6 +66,11 @@ class Connections:
                     if now - kept.used_at < _IDLE_S or kept.valid_token
                 }
             return cache
+
+    def _reader(self, access: Access) -> SecretReader | GivenCredentials:
+        if isinstance(self._secrets, GivenCredentials):
+            return self._secrets
+        return SecretReader(access, self._secrets, self._read_vault)
 
     def _pool_of_thread(self) -> ConnectionPool:
         pool: ConnectionPool | None = getattr(self._per_thread, "pool", None)

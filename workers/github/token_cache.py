@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from events.access import parse_config_url
+from events.access import ConfigUrl, parse_config_url
 from events.failures import CallFailed, Cause, Failure
 from workers.github.call import Call
+from workers.github.given import GivenCredentials
 from workers.github.network import Network
 from workers.github.rate_limits import RateLimits
 from workers.github.secret_reader import SecretReader
-from workers.github.sign_in import AdminToken, NewTokenRefused, sign_in
+from workers.github.sign_in import AdminToken, NewTokenRefused, RestApi, sign_in
 
 _FAILURE_MEMORY_S = 2.0
 _EARLY_RENEWAL_SHARE = 0.25  # of the call's time; the rest is kept for the call itself
@@ -20,7 +21,7 @@ _EARLY_RENEWAL_SHARE = 0.25  # of the call's time; the rest is kept for the call
 class TokenCache:
     """Thread-safe. The lock is held only to renew, and a caller with a valid token never waits for it."""
 
-    def __init__(self, url: str, reader: SecretReader, limits: RateLimits) -> None:
+    def __init__(self, url: str, reader: SecretReader | GivenCredentials, limits: RateLimits) -> None:
         self.reader = reader
         self.used_at = time.monotonic()
         self._url = url
@@ -30,6 +31,13 @@ class TokenCache:
         self._network: Network | None = None
         self._network_read_at = 0.0
         self._failed: tuple[Failure, float] | None = None
+
+    @property
+    def config(self) -> ConfigUrl:
+        try:
+            return parse_config_url(self._url)
+        except ValueError as error:
+            raise CallFailed(Cause.INVALID, str(error)) from None
 
     @property
     def valid_token(self) -> AdminToken | None:
@@ -77,6 +85,10 @@ class TokenCache:
                 return self._read_network()
         return network
 
+    def rest_api(self, call: Call) -> RestApi:
+        config, credential = self.config, self.reader.credential()
+        return RestApi(call, self.network(call), config, credential, self.reader.name, self._limits)
+
     @contextmanager
     def _locked(self, call: Call) -> Iterator[None]:
         if not self._lock.acquire(timeout=call.time_left_s):
@@ -111,11 +123,7 @@ class TokenCache:
         return self._sign_in(call)
 
     def _sign_in(self, call: Call) -> AdminToken:
-        try:
-            config = parse_config_url(self._url)
-        except ValueError as error:
-            raise CallFailed(Cause.INVALID, str(error)) from None
-        credential = self.reader.credential()
+        config, credential = self.config, self.reader.credential()
         return sign_in(call, self._read_network(), config, credential, self.reader.name, self._limits)
 
     def _read_network(self) -> Network:

@@ -1,0 +1,1 @@
+"""`arcfold doctor`: tries what the controller relies on, before the controller does."""
