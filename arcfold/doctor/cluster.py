@@ -106,7 +106,7 @@ def _crds(site: Installation) -> Finding:
             Status.SKIP, f"all four exist, but to try their fields takes the right to create in {site.home}"
         )
     try:
-        preflight._check_fields_are_kept(site.transport, site.home)
+        preflight.check_fields_are_kept(site.transport, site.home)
     except preflight.StartupProblem as problem:
         detail, _, fix = str(problem).partition(": ")
         return Finding(Status.FAIL, detail, fix=fix[:1].upper() + fix[1:])

@@ -14,6 +14,7 @@ from arcfold.report.scene import Part, Ready, RunnerState, Scene, Source
 from arcfold.report.words import counted, timestamp
 from specs.kube import names
 from specs.listener.phases import SESSION, SessionPhase
+from specs.scale_set.options import unknown_annotations
 from specs.status.diagnosis import Reason
 from specs.status.ready import readiness
 
@@ -54,6 +55,8 @@ def report_on(scene: Scene, history: History | None = None, churn: Churn | None 
         findings += _from_inside(inside, scene, {each.reason for each in findings})
         summary = "; ".join(filter(None, (summary, demand_summary(inside.fold.picture()))))
     findings += _at_the_ceiling(scene)
+    typos = unknown_annotations(scene.set.object.meta.annotations) if scene.set else {}
+    findings += [note("UnknownAnnotation", f"{words}.") for words in typos.values()]
     if history:
         findings = [_dated(each, history.since.get(each.reason, 0.0)) for each in findings]
     now_wrong = {each.reason for each in findings if each.fault}
@@ -119,10 +122,11 @@ def _summary(scene: Scene) -> str:
 
 def _at_the_ceiling(scene: Scene) -> Iterator[Finding]:
     most = None if scene.deleting else scene.bounds[1]
+    bound = "The schedule's maximum" if scene.scheduled[1] else "maxRunners"
     if most == 0:
-        yield note("AtMaxRunners", "maxRunners is 0, so every job waits. Raise it to run them.")
+        yield note("AtMaxRunners", f"{bound} is 0, so every job waits. Raise it to run them.")
     elif most is not None and scene.counts()[RunnerState.BUSY] >= most:
-        yield note("AtMaxRunners", f"maxRunners ({most}) is reached, so further jobs wait their turn.")
+        yield note("AtMaxRunners", f"{bound} ({most}) is reached, so further jobs wait their turn.")
 
 
 def _unchecked(scene: Scene, controller: str) -> Iterator[str]:

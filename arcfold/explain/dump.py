@@ -1,5 +1,6 @@
 """Turns the output of `kubectl get -o yaml` or `-o json` into scenes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -16,11 +17,18 @@ TAKE_A_DUMP = (
     "-A -o yaml"
 )
 
+# What `kubectl describe` and a plain `kubectl get` begin with.
+_FOR_PEOPLE = re.compile(r"(?:.*\n){0,3}?\s*(?:Name: +\S+\s*\nNamespace: |(?:NAMESPACE +)?NAME {2,}[A-Z])")
 _KINDS = {kind.value: kind for kind in Kind}
 
 
 def read_dump(text: str) -> tuple[list[Scene], list[str]]:
     """The scenes, and warnings about the file. Raises `UnreadableDump`."""
+    if _FOR_PEOPLE.match(text[:4000]):
+        raise UnreadableDump(
+            "it is what `kubectl describe` or `kubectl get` prints for people, which leaves fields out; "
+            f"give the output of `{TAKE_A_DUMP}`"
+        )
     warnings: list[str] = []
     objects = [(line, raw) for line, document in parse(text) for raw in _objects(document, line, warnings)]
     items = list(_items(objects))

@@ -147,6 +147,6 @@ def _stories(scenes: list[Scene], logs: Logs, target: Target) -> list[StoryRepor
     likely = {f"{each.namespace}/{each.scale_set}" for each in present}
     likely |= {key for key in keys if target.name.startswith(f"{key.partition('/')[2]}-")}
     for key in sorted(keys, key=lambda each: each not in likely):
-        if stories := logs.read(key, partial(stories_in_log, name=target.name)):
+        if stories := logs.read(key, partial(stories_in_log, name=target.name, now=time.time())):
             return stories
     return present

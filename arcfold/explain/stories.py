@@ -57,14 +57,15 @@ def stories_in_scene(scene: Scene, name: str) -> list[StoryReport]:
     ]
 
 
-def stories_in_log(log: Log, name: str) -> list[StoryReport]:
+def stories_in_log(log: Log, name: str, now: float = 0.0) -> list[StoryReport]:
+    """Without `now`, ages are counted up to the log's end."""
     moments = story(log, name)
     runner_of = {each.life.job.id: each.life.name for each in moments if each.life and each.life.job}
     threads: dict[str, list[told.Moment]] = {}
     for each in moments:
         key = each.life.name if each.life else runner_of.get(each.name, each.name)
         threads.setdefault(key, []).append(each)
-    scene = scene_of(log.fold.state, log.last_at, {})
+    scene = scene_of(log.fold.state, max(now, log.last_at), {})
     tales = [_tale(log, scene, key, threads[key]) for key in _latest(list(threads), name)]
     # A runner that was there before the log began, and has not changed since, has no moments.
     return tales or stories_in_scene(scene, name)
@@ -141,7 +142,7 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
         unready = all_unready(log.fold, {}) if has_decided(log.fold.state) else []
         faults = [of_diagnosis(each) for each in unready] or list(blocked_pods(scene))
     title = _title(life.name if life else "", job)
-    return StoryReport(title, scene.namespace, scene.name, state, log.last_at, lines, faults)
+    return StoryReport(title, scene.namespace, scene.name, state, scene.now, lines, faults)
 
 
 def _past_faults(moment: told.Moment, job: Job | None) -> Iterator[Finding]:

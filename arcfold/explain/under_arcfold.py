@@ -33,7 +33,8 @@ PROBLEMS: dict[str, str] = {
     Reason.PODS_REFUSED: "Kubernetes refuses to create runners.",
     Reason.PODS_NOT_STARTING: "Runner pods do not start.",
     Reason.JOBS_NOT_STARTING: "Jobs wait, and no runner takes them.",
-    Reason.WRITE_REFUSED: "Kubernetes refuses a write of the controller.",
+    Reason.WRITE_REFUSED: "The cluster refuses or undoes a write of the controller.",
+    Reason.STALLED: "The set gets nowhere, for a cause that arcfold has no name for.",
     INTERNAL_ERROR: "arcfold has met a fault of its own on this set.",
 }
 _USUAL_FIXES: dict[str, str] = {

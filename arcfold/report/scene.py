@@ -207,6 +207,14 @@ class Scene(Struct):
         return (self.set.object.spec.min_runners, self.set.object.spec.max_runners) if self.set else (0, None)
 
     @property
+    def scheduled(self) -> tuple[bool, bool]:
+        """Whether the minimum and the maximum in force are the schedule's, and not the spec's."""
+        if not self.set:
+            return False, False
+        (least, most), spec = self.bounds, self.set.object.spec
+        return least != spec.min_runners, most != spec.max_runners
+
+    @property
     def next_change(self) -> str | None:
         return self._schedule.get("nextChange")
 

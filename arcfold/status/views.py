@@ -57,10 +57,13 @@ def tree(status: Status) -> str:
         runners = _runners(scene, by_owner.pop(runner_set.uid, []))
         children.append(_Node(f"EphemeralRunnerSet {runner_set.name}: {about}", runners))
     children += _runners(scene, by_owner.get(None, []))
-    least, most = scene.bounds
+    least, most = (
+        f"{'none' if bound is None else bound}{' by the schedule' if is_scheduled else ''}"
+        for bound, is_scheduled in zip(scene.bounds, scene.scheduled, strict=True)
+    )
     about = _joined(
         "Ready" if not report.faults else "not ready",
-        f"min {least}, max {'none' if most is None else most}",
+        f"min {least}, max {most}",
         f"next change {scene.next_change}" if scene.next_change else "",
         scene.set.object.spec.access.url if scene.set else "",
         report.controller and f"run by {report.controller}",

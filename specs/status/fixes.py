@@ -12,7 +12,7 @@ class Fix(StrEnum):
     CHART = f"Install a chart from {SERVED_CHARTS}, or upgrade arcfold"
     WRITE = f"{_RETRIED}; correct the field, policy or right that the API server names"
     UNDONE = "Exempt it from the admission policy or the controller that changes it"
-    STALLED = "`arcfold explain` shows what led here; please report it if the cause is not plain from that"
+    STALLED = "Look at what that phase waits for; if the cause is not plain, please report it with an export"
 
     # GitHub
     OUTAGE = f"{_RETRIED}; check GitHub's status, and the network and proxy on the way"

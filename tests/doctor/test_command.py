@@ -12,7 +12,8 @@ from arcfold.errors import BadInput
 from sandbox.certificates import Certificate
 from sandbox.github.model import Settings
 from sandbox.github.simulator import GitHub
-from tests.cli.support import ARCFOLD, environment, eventually
+from tests.cli.support import ARCFOLD, environment
+from tests.waiting import eventually
 
 URL = "http://127.0.0.1:9/example-org"  # bad input is refused before any request
 

@@ -9,7 +9,8 @@ from sandbox import Sandbox
 from sandbox.manifests import CONTROLLER_ACCOUNT, further_rights, release
 from sandbox.processes import free_port
 from specs.kube.crds import crds
-from tests.cli.support import arcfold, eventually
+from tests.cli.support import arcfold
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.cluster
 

@@ -12,8 +12,9 @@ import pytest
 from sandbox.certificates import Certificate
 from sandbox.kubelet import fates
 from sandbox.processes import LOOPBACK
-from tests.e2e.harness import all_succeed, eventually
+from tests.e2e.harness import all_succeed
 from tests.e2e.rig import deadlines, events, holds_for, warm
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.cluster
 

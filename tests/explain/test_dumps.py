@@ -305,3 +305,22 @@ def test_a_warning_event_in_a_dump_is_told_as_earlier():
 def test_a_ready_condition_left_from_before_a_return_to_arc_is_not_believed():
     objects = [*ours(), listener(runnerScaleSetId=4)]
     assert reasons(report(objects)) == ["ListenerOnDeadId"]
+
+
+DESCRIBED = "Name:         linux\nNamespace:    ci\nLabels:       a=b\n              c=d\nEvents:  <none>\n"
+LISTED = "NAMESPACE   NAME    READY\nci          linux   True\n"
+
+
+@pytest.mark.parametrize(
+    "text", [DESCRIBED, DESCRIBED.replace("\n", "\r\n"), f"$ kubectl describe ars\n{DESCRIBED}", LISTED]
+)
+def test_output_for_people_is_refused_with_the_command_to_run(text):
+    result = explain(text.encode())
+    assert result.code == 2
+    assert "kubectl describe" in result.errors and "-A -o yaml" in result.errors
+
+
+def test_a_mistyped_annotation_and_a_schedules_bound_are_noted():
+    noted = scale_set({"schedule": {"maxRunners": 0}}, annotations={"arcfold/pause": "true"})
+    text = " ".join(explain(healthy(set=noted)).text.split())
+    assert "The schedule's maximum is 0" in text and "the nearest is arcfold/paused" in text

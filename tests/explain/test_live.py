@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -141,6 +142,10 @@ def test_under_arcfold_the_log_adds_history_and_a_stopped_controller_is_noticed(
     assert (found["controller"], reasons(found), reasons(found, "earlier")) == ("arcfold", [], ["JobLost"])
 
     controller.stop()
+    asked_at = datetime.now(UTC) + timedelta(seconds=1)
+    eventually(lambda: datetime.now(UTC) > asked_at + timedelta(seconds=1))
+    [told] = json.loads(stage.arcfold("explain", f"{ci.namespace}/{victim}", "-o", "json").stdout)["stories"]
+    assert datetime.fromisoformat(told["asOf"]) >= asked_at
     ci.edit({"maxRunners": 4})
     stale = stage.arcfold("explain", ci.key, REDIS_URL=f"unix://{stage.directory}/none")
     assert (stale.returncode, stale.stdout.split()[1].rstrip(",")) == (1, "NoController")

@@ -38,7 +38,12 @@ class Client:
     def log_in(self, bearer):
         registration = self.registration_token(bearer).json()["token"]
         body = {"url": self.github.config_url(self.scope), "runner_event": "register"}
-        self.admin = self._rest("/actions/runner-registration", f"RemoteAuth {registration}", body).json()
+
+        def is_accepted():  # a new registration token is refused for a moment
+            self.admin = self._rest("/actions/runner-registration", f"RemoteAuth {registration}", body).json()
+            return "token" in self.admin
+
+        eventually(is_accepted)
         return self
 
     def call(self, method, path, body=None, token=None, **query):

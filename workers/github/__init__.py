@@ -1,4 +1,4 @@
-"""The client of GitHub's runner scale set service. It never waits to retry: its callers own that."""
+"""The client of GitHub's runner scale set service. Callers own retries, but for a token that is too new."""
 
 from workers.github.client import ActionsClient
 from workers.github.connections import Connections

@@ -47,7 +47,7 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
             os.environ[CHECKED_CONTEXT] = transport.destination.context
             _await_crds(Cluster(transport))
             _check_rights(transport, config)
-            _check_fields_are_kept(transport, config.settings.namespace)
+            check_fields_are_kept(transport, config.settings.namespace)
     except (ClusterError, CallFailed) as problem:
         raise StartupProblem(str(problem)) from None
 
@@ -96,7 +96,7 @@ def _is_allowed(transport: Transport, verb: str, kind: Kind, namespace: str) -> 
     return response.status != 201 or bool(msgspec.json.decode(response.data)["status"].get("allowed"))
 
 
-def _check_fields_are_kept(transport: Transport, namespace: str) -> None:
+def check_fields_are_kept(transport: Transport, namespace: str) -> None:
     """We may not read CRDs, but a dry run shows what they keep. It stores nothing."""
     resource = RESOURCES[Kind.LISTENER]
     probe = {

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import re
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from events.codec import encode
 from events.settings import Settings
 
 _LUA_TOKEN = re.compile(r"--.*|('[^']*'|\w+|\S)")
+_PARSING = threading.Lock()  # Python 3.11 can fail when two threads build a syntax tree at once
 
 
 @cache
@@ -35,7 +37,8 @@ def meaning(path: Path) -> object:
     source = path.read_text(encoding="utf-8")
     if path.suffix == ".lua":
         return list(filter(None, _LUA_TOKEN.findall(source)))
-    return _plain(ast.parse(source))
+    with _PARSING:
+        return _plain(ast.parse(source))
 
 
 def _plain(node: Any) -> object:
