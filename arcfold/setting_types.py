@@ -69,14 +69,17 @@ def _size(value: str) -> int:
     return size
 
 
-def _rate(value: str) -> float:
-    try:
-        rate = float(value)
-    except ValueError:
-        rate = math.nan
-    if not 0 <= rate < math.inf:
-        raise ValueError(f"{value[:40]!r} is not a rate; give a number such as 50, or 0 for no limit")
-    return rate
+def _number(what: str) -> Parsed:
+    def parse(value: str) -> float:
+        try:
+            number = float(value)
+        except ValueError:
+            number = math.nan
+        if not 0 <= number < math.inf:
+            raise ValueError(f"{value[:40]!r} is not {what}")
+        return number
+
+    return Parsed("NUMBER", parse)
 
 
 def _redis_url(value: str) -> str:
@@ -108,5 +111,6 @@ def _address(value: str) -> str:
 ADDRESS = Parsed("[HOST]:PORT", _address)
 NAMESPACE = Parsed("NAME", _namespace)
 SIZE = Parsed("SIZE", _size)
-RATE = Parsed("NUMBER", _rate)
+RATE = _number("a rate; give a number such as 50, or 0 for no limit")
+PRICE = _number("a price; give a number such as 0.008, with no currency")
 REDIS_URL = Parsed("URL", _redis_url)

@@ -106,6 +106,13 @@ GENERAL_SETTINGS = (
         "When all logs together are larger than this, the largest are trimmed.",
         unset="no limit",
     ),
+    Setting("history", duration(), "How long jobs' records and hourly totals are kept.", "35d"),
+    Setting(
+        "history-size",
+        SIZE,
+        "The oldest of those go sooner when all take more than this, at 500 bytes a job.",
+        unset="a sixth of --retention-total, or else 128Mi",
+    ),
     Setting(
         "api-qps",
         RATE,
@@ -194,6 +201,8 @@ def build_config(values: Mapping[str, Any]) -> Config:
         retention_s=values["retention"],
         retention_bytes=values["retention_size"],
         retention_total_bytes=values["retention_total"],
+        history_s=values["history"],
+        history_bytes=values["history_size"],
         api_qps=values["api_qps"],
         metrics_addr=values["metrics_addr"] or "",
         health_addr=values["health_probe_bind_address"] or "",

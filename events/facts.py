@@ -21,6 +21,9 @@ class EpochBegan(Tagged, frozen=True):
     why: str = ""
 
 
+WITHOUT_LOG, LOST_WRITES = AFTER_A_LOSS = "there was no log", "Redis may have lost writes"
+
+
 class Configured(Tagged, frozen=True):
     settings: Settings
     fingerprint: str = ""  # of the machines that decide from here on
@@ -113,11 +116,15 @@ class Decision(Tagged, frozen=True):
     steps: tuple[Step, ...]
 
 
+_NOTHING = msgspec.Raw(b"null")
+
+
 class Checkpoint(Tagged, frozen=True):
     """The whole state as of `position`, that position's decision included."""
 
     position: int
     state: msgspec.Raw
+    ledger: msgspec.Raw = _NOTHING  # the jobs that have no record yet
 
 
 Event = (

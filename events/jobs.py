@@ -24,6 +24,12 @@ class Job(Value, frozen=True):
     run_id: int = 0
     trigger: str = ""
 
+    @property
+    def workflow(self) -> str:
+        """`ci.yml` for one of the job's own repository."""
+        path = self.workflow_ref.partition("@")[0]
+        return path.removeprefix(f"{self.repository}/").removeprefix(".github/workflows/")
+
 
 class Stage(StrEnum):
     AVAILABLE = "JobAvailable"
@@ -32,9 +38,22 @@ class Stage(StrEnum):
     COMPLETED = "JobCompleted"
 
 
+class Times(Value, frozen=True):
+    """By GitHub's clock. Each is 0 where GitHub leaves it unset."""
+
+    queued_at: float = 0.0
+    assigned_at: float = 0.0
+    started_at: float = 0.0
+    finished_at: float = 0.0
+
+
+NO_TIMES = Times()
+
+
 class JobUpdate(Value, frozen=True):
     stage: Stage
     job: Job
     runner_name: str = ""
     runner_id: int = 0
     result: str = ""
+    times: Times = NO_TIMES

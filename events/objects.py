@@ -165,6 +165,9 @@ class Obstacle(Value, frozen=True):
     image: str = ""
 
 
+NO_REQUESTS = (0, 0, 0)
+
+
 class PodObject(Object, frozen=True, kw_only=True):
     kind = Kind.POD
 
@@ -179,6 +182,7 @@ class PodObject(Object, frozen=True, kw_only=True):
     disruption: Exit | None = None  # why the cluster is stopping it
     sidecar_crash: Exit | None = None
     shows_job: bool = False
+    requests: tuple[int, int, int] = NO_REQUESTS  # millicores, MiB and GPUs
     unwatched: bool = False  # it lost the label by which runner pods are watched
 
     @property

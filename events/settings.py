@@ -30,6 +30,7 @@ class Deadlines(Value, frozen=True):
     probe_uptime: float = MINUTE
     canary_interval: float = 6 * HOUR
     max_idle_age: float = 0.0
+    active_for: float = 10 * MINUTE
 
 
 DEADLINE_HELP = {
@@ -52,6 +53,7 @@ DEADLINE_HELP = {
     "probe_uptime": "A canary, or an outdated set's probe, passes by staying up this long.",
     "canary_interval": "A set that has had no runner for this long starts a canary; 0 turns it off.",
     "max_idle_age": "Runners that have been idle this long are replaced, a few at a time; 0 is never.",
+    "active_for": "The `arcfold/warm-while-active` runners stay this long after the latest assignment.",
 }
 MAY_BE_ZERO = frozenset({"scale_down_delay", "outdated_probe_interval", "canary_interval", "max_idle_age"})
 

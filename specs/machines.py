@@ -3,6 +3,7 @@
 from typing import Any
 
 from events.objects import Kind
+from specs.capacity.activity import ACTIVITY_MACHINE
 from specs.capacity.backoff import HEALTH_MACHINE
 from specs.capacity.busy_audit import BUSY_AUDIT_MACHINE
 from specs.capacity.disruptions import DISRUPTIONS_MACHINE
@@ -54,6 +55,7 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, SET_MACHINE),
     (Kind.SET, REWRITES_MACHINE),
     (Kind.SET, INHERITANCE_MACHINE),
+    (Kind.SET, ACTIVITY_MACHINE),
     (Kind.SET, HEALTH_MACHINE),
     (Kind.SET, SPARES_MACHINE),
     (Kind.SET, SCALING_MACHINE),

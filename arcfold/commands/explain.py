@@ -1,11 +1,12 @@
 import shutil
 import sys
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import click
 
-from arcfold.errors import BadInput
+from arcfold.errors import BadInput, warn
 from arcfold.explain.render import as_json, as_text
 from arcfold.explain.target import Target, parse_target
 from arcfold.report.findings import Answer
@@ -18,7 +19,7 @@ _REDIS = REDIS_SETTING._replace(type=text("URL"), help="Adds history, from the l
 
 
 @click.command("explain")
-@click.argument("name", metavar="[NS/NAME]", required=False)
+@click.argument("name", metavar="[NS/NAME | RUN_URL]", required=False)
 @click.option("-f", "--file", metavar="FILE", help="A log or a `kubectl get` dump; - is standard input.")
 @click.option("-o", "--output", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
 @with_settings([*CLUSTER_SETTINGS, _REDIS])
@@ -26,22 +27,37 @@ def command(name: str | None, file: str | None, output: str, **values: Any) -> i
     """Say what is wrong, since when, the evidence and the fix. It works on stock ARC too, and only reads.
 
     NAME is a scale set; or a runner, a pod or a job (by its id, run id or name), whose story is told.
-    Without it, every set is explained. Exits 1 when something is wrong.
+    The URL of a workflow run, or of one of its jobs, is looked up in the job history in Redis.
+    Without either, every set is explained. Exits 1 when something is wrong.
 
     \b
       arcfold explain arc-runners/linux
       arcfold explain -f incident.jsonl linux-x7k2p-runner-b4q9z
+      arcfold explain https://github.com/octo/app/actions/runs/123
       arcfold explain -f dump.yaml
     """
-    target = parse_target(name)
-    if file is None:
+    from arcfold.history.runs import answer_for_run, answer_in_export, parse_run_url
+    from arcfold.history.sources import opened
+
+    run = parse_run_url(name)
+    target = parse_target(str(run.id) if run else name)
+    if run and file is None and (url := _redis_url(values)):
+        with opened((), url) as history:
+            answer, source = answer_for_run(history, run), "Redis"
+    elif file is None:
+        if run:
+            warn("REDIS_URL is not set, so only jobs that are running can be found")
         answer, source = _from_cluster(target, values), "the cluster"
     else:
         from arcfold.explain.from_file import answer_from_file
 
-        answer, source = answer_from_file(file, target), "standard input" if file == "-" else file
+        answer = answer_from_file(file, target, partial(answer_in_export, run) if run else None)
+        source = "standard input" if file == "-" else file
     width = min(max(shutil.get_terminal_size().columns, 60), _WIDEST) if sys.stdout.isatty() else None
-    click.echo(as_json(answer, source) if output == "json" else as_text(answer, source, width))
+    if shown := as_json(answer, source) if output == "json" else as_text(answer, source, width):
+        click.echo(shown)
+    if answer.missing:
+        raise BadInput(answer.missing)
     return 1 if answer.faults else 0
 
 
@@ -50,9 +66,14 @@ def _from_cluster(target: Target, values: dict[str, Any]) -> Answer:
     from arcfold.explain.logs import Logs
     from arcfold.report.from_cluster import reading
 
-    try:
-        url = REDIS_URL.convert(values["redis_url"], None, None)
-    except click.BadParameter as error:
-        raise BadInput(f"REDIS_URL is not valid: {error.message}") from None
+    url = _redis_url(values)
     with reading(values) as reader, closing(Logs(url if target.name else None)) as logs:
         return answer_from_cluster(reader, logs, target)
+
+
+def _redis_url(values: dict[str, Any]) -> str | None:
+    try:
+        url: str | None = REDIS_URL.convert(values["redis_url"], None, None)
+    except click.BadParameter as error:
+        raise BadInput(f"REDIS_URL is not valid: {error.message}") from None
+    return url

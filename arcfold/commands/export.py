@@ -2,16 +2,15 @@ import difflib
 import sys
 
 import click
-from redis import RedisError
 
 from arcfold.errors import BadInput, Problem
+from arcfold.history.sources import opened_store
 from arcfold.replay.excerpt import excerpt
 from arcfold.replay.exporting import export
 from arcfold.replay.times import TIME, Time
 from arcfold.report.words import some
 from arcfold.settings import REDIS_SETTING, with_settings
 from events.codec import UnreadableEntry
-from events.log.connection import RedisProblem, Server
 from events.log.store import Store
 
 
@@ -36,25 +35,13 @@ def command(
         raise BadInput(
             "REDIS_URL is not set: give the controller's; `arcfold run` logs that of its private one"
         )
-    try:
-        server = Server(redis_url)
-    except RedisProblem as problem:
-        raise BadInput(str(problem)) from None
-    try:
-        store = Store(server)
-    except RedisProblem as problem:
-        raise Problem(str(problem)) from None
-    try:
+    with opened_store(redis_url) as store:
         _require_log(store, scale_set)
-        export(
-            sys.stdout.buffer, *excerpt(namespace, name, store.read(scale_set), since, until), redact=redact
-        )
-    except RedisError as error:
-        raise Problem(f"Redis failed ({store.server.describe(error)}): try again") from None
-    except UnreadableEntry as error:
-        raise Problem(f"cannot read the log of {scale_set}: {error}") from None
-    finally:
-        store.close()
+        try:
+            entries = excerpt(namespace, name, store.read(scale_set), since, until)
+            export(sys.stdout.buffer, *entries, redact=redact)
+        except UnreadableEntry as error:
+            raise Problem(f"cannot read the log of {scale_set}: {error}") from None
 
 
 def _require_log(store: Store, key: str) -> None:

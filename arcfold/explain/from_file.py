@@ -1,5 +1,7 @@
 """Answers from a file: a log of arcfold, a recording, or a dump."""
 
+from collections.abc import Callable
+
 from arcfold.errors import BadInput, warn
 from arcfold.explain.diagnose import report_on
 from arcfold.explain.documents import UnreadableDump
@@ -14,12 +16,14 @@ from arcfold.report.scene import Part, Scene
 from events.logfile import FORMAT_NAME
 
 
-def answer_from_file(path: str, target: Target) -> Answer:
+def answer_from_file(path: str, target: Target, of_export: Callable[[Log], Answer] | None = None) -> Answer:
+    """`of_export` gives another answer if the file is a log of arcfold's own."""
     with open_input(path) as source:
         # A log that has lost or damaged its header is still best refused by the log's reader.
         start = source.first_line.lstrip()[:200]
         if start.startswith(b"{") and (FORMAT_NAME.encode() in start or b'"position"' in start):
-            return _from_log(Log(source), target)
+            log = Log(source)
+            return of_export(log) if of_export and log.header.source != "record" else _from_log(log, target)
         return _from_dump(_scenes(source), source.name, target)
 
 

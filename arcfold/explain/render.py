@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from arcfold.report.findings import Answer, Episode, Finding, SetReport, StoryReport
+from arcfold.report.findings import Answer, Episode, Finding, SetReport, Spell, StoryReport
 from arcfold.report.words import plain, span, timestamp
 from specs.status.diagnosis import Reason
 
@@ -19,11 +19,18 @@ def as_text(answer: Answer, source: str, width: int | None = None) -> str:
     """Lines are wrapped to `width`, if there is one."""
     blocks = [_set_lines(each, source, width) for each in answer.sets]
     blocks += [_story_lines(each, source, width) for each in answer.stories]
+    if answer.spells:
+        blocks.append(_spell_lines(answer.spells))
     return "\n\n".join("\n".join(lines) for lines in blocks)
 
 
 def as_json(answer: Answer, source: str) -> str:
     faults = answer.faults
+    spells = [
+        {"set": each.key, "why": each.why, "since": _time(each.since), "until": _time(each.until)}
+        for each in answer.spells
+    ]
+    missing = {"ok": False, "reason": "NotFound", "message": answer.missing, "heldBack": spells}
     return to_json(
         {
             "ok": not faults,
@@ -31,6 +38,7 @@ def as_json(answer: Answer, source: str) -> str:
             "source": source,
             "sets": [_set_fields(each) for each in answer.sets],
             "stories": [_story_fields(each) for each in answer.stories],
+            **(missing if answer.missing else {}),
         }
     )
 
@@ -74,6 +82,13 @@ def _story_lines(story: StoryReport, source: str, width: int | None) -> Iterator
     rows = [("State", f"{story.state}; {_as_of(source, story.as_of)}"), *_rows("Story", moments)]
     yield from _table(rows, width)
     yield from _fault_lines(story.faults, story.as_of, width)
+
+
+def _spell_lines(spells: list[Spell]) -> Iterator[str]:
+    yield "The latest times in which GitHub held new jobs back:"
+    for each in spells:
+        until = f"to {timestamp(each.until)}" if each.until else "on"
+        yield "  " + plain(f"{each.key} was {each.why} from {timestamp(each.since)} {until}")
 
 
 def _fault_lines(faults: list[Finding], now: float, width: int | None) -> Iterator[str]:

@@ -109,11 +109,11 @@ def _present_faults(scene: Scene, runner: Runner) -> list[Finding]:
     found = blocked_pods(alone) if scene.run_by_arcfold else runner_findings(alone)
     faults = [each for each in found if each.fault]
     if scene.state_of(runner) is RunnerState.FAILED and not faults:
-        return [_death(runner.job, describe_trouble(runner), runner.pod.changed_at if runner.pod else 0.0)]
+        return [death_of(runner.job, describe_trouble(runner), runner.pod.changed_at if runner.pod else 0.0)]
     return faults
 
 
-def _death(job: Job | None, evidence: str, at: float) -> Finding:
+def death_of(job: Job | None, evidence: str, at: float) -> Finding:
     if job:
         return Finding("JobLost", "The runner died during its job.", (evidence,), _RUN_AGAIN, at)
     fix = "Correct the template or the image, if other runners end alike."
@@ -127,7 +127,9 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
     lines: list[Moment] = []
     for moment in moments:
         for text in _words(moment):
-            if text not in (each.text for each in lines[-3:]):
+            # GitHub may really assign and withdraw a job again and again.
+            recent = lines[-1 if isinstance(moment, told.JobNews) else -3 :]
+            if text not in (each.text for each in recent):
                 lines.append(Moment(moment.at, text))
     faults = [fault for moment in moments for fault in _past_faults(moment, job)][-1:]
     runner = scene.runners.get(key)
@@ -148,11 +150,11 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
 def _past_faults(moment: told.Moment, job: Job | None) -> Iterator[Finding]:
     if isinstance(moment, told.Change) and isinstance(pod := moment.object, PodObject):
         if pod.exit and pod.exit.code != 0 and not pod.deleting and (job or not pod.disruption):
-            yield _death(job, describe_pod(pod), moment.at)
+            yield death_of(job, describe_pod(pod), moment.at)
     elif isinstance(moment, told.Transition):
         for effect in moment.step.effects:
             if isinstance(effect, RecordEvent) and effect.job:
-                yield _death(job, effect.message, moment.at)
+                yield death_of(job, effect.message, moment.at)
             elif isinstance(effect, RecordFailure):
                 yield of_diagnosis(stored(effect.reason, effect.message, since=moment.at))
             elif isinstance(effect, RecordRefusal):

@@ -14,6 +14,7 @@ from events.facts import Checkpoint, Configured, Entry, EpochBegan
 from events.logfile import Header
 from events.settings import Settings
 from specs.fold.engine import Fold
+from specs.history.ledger import Ledger
 
 # A worker records its settings as soon as it takes a set, so where none ran the search must end somewhere.
 _SETTINGS_WITHIN = 20_000
@@ -29,6 +30,9 @@ def excerpt(
     first, last = time_range(since, until, base.at)
     if last < base.at:
         raise Problem(f"the log begins at {stamp(base.at)}, after --until; what is older has been trimmed")
+    ledger = Ledger(fold)
+    if isinstance(base.event, Checkpoint):
+        ledger.see(base)
     entries = (each for each in entries if not isinstance(each.event, Checkpoint))
     if isinstance(base.event, EpochBegan):
         entries = chain([base], entries)
@@ -38,11 +42,13 @@ def excerpt(
             head.append(entry)
             break
         fold.apply(entry)
+        ledger.see(entry)
+        ledger.items.clear()
     state = fold.state
     start = Entry(
         state.position,
         max(base.at, round(first + 0.0005, 3)),
-        Checkpoint(state.position, msgspec.Raw(fold.snapshot())),
+        Checkpoint(state.position, msgspec.Raw(fold.snapshot()), msgspec.Raw(ledger.snapshot(base.at))),
     )
     settings = state.settings or _coming_settings(head, entries)
     header = Header(product_version=__version__, namespace=namespace, name=name, settings=settings)

@@ -16,7 +16,9 @@ from specs.kube import metadata, names
 _JOB_FIELDS = {"repository": "repository", "workflow_ref": "workflow", "name": "job"}
 _STATUS_FIELDS = {"jobRepositoryName": "repository", "jobWorkflowRef": "workflow", "jobDisplayName": "job"}
 _LABEL_ROLES = dict(zip(metadata.URL_LABELS, ("owner", "owner", "repo"), strict=True))
-_FREE_TEXT = frozenset({"message", "tail", "log_tail", "words", "refusal_words", "over_quota"})
+_FREE_TEXT = frozenset(
+    {"message", "tail", "log_tail", "words", "refusal_words", "over_quota", "trouble", "lost"}
+)
 
 _PATH = re.compile(r"(?<![\w.~-])[\w.~-]++(?:/[\w.~-]++)+")
 _LISTENER_HASH = re.compile(r"(?<=-)[4-9bcdf]{1,8}(?=-listener\b)")

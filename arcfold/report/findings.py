@@ -61,9 +61,20 @@ class StoryReport(Struct):
     faults: list[Finding]
 
 
+class Spell(Struct, frozen=True):
+    """A time in which GitHub gave a set no new job."""
+
+    key: str
+    why: str
+    since: float
+    until: float  # 0 if it goes on
+
+
 class Answer(Struct):
     sets: list[SetReport] = []
     stories: list[StoryReport] = []
+    missing: str = ""  # why a run was not found
+    spells: list[Spell] = []  # in which it may have been held back
 
     @property
     def faults(self) -> list[Finding]:

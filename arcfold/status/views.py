@@ -7,10 +7,12 @@ from arcfold.explain.pods import describe_pod, describe_trouble
 from arcfold.explain.render import finding_fields, reason_of
 from arcfold.report.findings import SetReport
 from arcfold.report.scene import Part, Runner, RunnerState, Scene, Seen
-from arcfold.report.words import columns, counted, describe_job, plain, span, timestamp
+from arcfold.report.words import columns, counted, describe_job, plain, some, span, timestamp
+from events.jobs import Job
 from events.objects import ListenerObject
 
 MOST_TROUBLED_RUNNERS = 30
+MOST_RUNS = 10
 
 _HEALTHY = (
     RunnerState.BUSY,
@@ -135,7 +137,12 @@ def _listener(scene: Scene, seen: Seen[ListenerObject]) -> _Node:
 
 def _runners(scene: Scene, runners: list[Runner]) -> tuple[_Node, ...]:
     states = [scene.state_of(each) for each in runners]
-    nodes = [_Node(f"{counted(states.count(each), 'runner')} {each}") for each in _HEALTHY if each in states]
+    users = _users([each for each, state in zip(runners, states, strict=True) if state is RunnerState.BUSY])
+    nodes = [
+        _Node(f"{counted(states.count(each), 'runner')} {each}", users if each is RunnerState.BUSY else ())
+        for each in _HEALTHY
+        if each in states
+    ]
     troubled = [(each, state) for each, state in zip(runners, states, strict=True) if state not in _HEALTHY]
     for runner, state in troubled[:MOST_TROUBLED_RUNNERS]:
         age = f"{span(scene.now - runner.created_at)} old"
@@ -143,6 +150,22 @@ def _runners(scene: Scene, runners: list[Runner]) -> tuple[_Node, ...]:
         nodes.append(_Node(f"{runner.name}: {about}"))
     if rest := troubled[MOST_TROUBLED_RUNNERS:]:
         nodes.append(_Node(f"{len(rest)} more in trouble; -o json lists them"))
+    return tuple(nodes)
+
+
+def _users(busy: list[Runner]) -> tuple[_Node, ...]:
+    """Who holds the runners, by workflow run."""
+    runs: dict[tuple[str, int], list[Job]] = {}
+    for job in (each.job for each in busy if each.job):
+        runs.setdefault((job.repository, job.run_id), []).append(job)
+    nodes = []
+    for (repository, run_id), jobs in sorted(runs.items(), key=lambda run: (-len(run[1]), run[0])):
+        about = _joined(
+            repository or "an unknown repository", jobs[0].workflow, f"run {run_id}" * bool(run_id)
+        )
+        nodes.append(_Node(f"{len(jobs)} for {about}: {some([job.name or job.id for job in jobs])}"))
+    if rest := nodes[MOST_RUNS:]:
+        nodes[MOST_RUNS:] = [_Node(f"{counted(len(rest), 'more run')}; -o json lists them")]
     return tuple(nodes)
 
 

@@ -10,6 +10,7 @@ import msgspec
 from events.codec import UnreadableEntry, encode
 from events.commands import HoldSession, SessionOrder
 from events.facts import Checkpoint, Decision, Entry, Event
+from events.history import Item, Level
 from events.log.scripts import epoch_began
 from events.log.store import Argument, Store, milliseconds, read_entry
 
@@ -50,6 +51,8 @@ class Commit(msgspec.Struct, frozen=True):
     checkpoint: Checkpoint | None = None
     retired: bool = False
     summary: bytes = b""  # for the metrics; empty keeps the last
+    level: Level | None = None  # None keeps the last
+    history: tuple[Item, ...] = ()  # to be added before the rest is stored
 
 
 class LeaseLost(Exception):
@@ -117,6 +120,7 @@ class Lease:
             int(go_on),
             milliseconds(self._retention.seconds),
             commit.summary,
+            "" if (level := commit.level) is None else f"{level.idle} {level.starting} {level.has_jobs:d}",
             *commit.calls,
         )
         if reply == b"released":

@@ -3,7 +3,8 @@
 from importlib.resources import files
 
 from events.codec import FORMAT_VERSION, encode
-from events.facts import EpochBegan, PictureComplete
+from events.facts import LOST_WRITES, WITHOUT_LOG, EpochBegan, PictureComplete
+from events.history import HISTORY_FORMAT
 
 SESSIONS_CHANNEL = "arcfold:sessions"
 PAGE = 1000  # entries in one read
@@ -23,11 +24,15 @@ _CONSTANTS = {
     "FORMAT": str(FORMAT_VERSION),
     "SESSIONS_CHANNEL": SESSIONS_CHANNEL,
     "PAGE": PAGE,
+    "HISTORY_FORMAT": str(HISTORY_FORMAT),
+    "RECENT_JOBS": 2000,  # of one set, whose records are not added twice
+    "LONGEST_LEVEL_MS": 400 * 86_400_000,
+    "RECENT_JOBS_MS": 86_400_000,
     "WAKEUP_TTL_MS": 1500,  # after this, the sweep checks that the job is still queued
     "WRITER_TTL_MS": 3_600_000,
     "EPOCH_PLACEHOLDER": _EPOCH_PLACEHOLDER,
-    "BEGAN_WITHOUT_LOG": epoch_began("there was no log"),
-    "BEGAN_AFTER_LOSS": epoch_began("Redis may have lost writes"),
+    "BEGAN_WITHOUT_LOG": epoch_began(WITHOUT_LOG),
+    "BEGAN_AFTER_LOSS": epoch_began(LOST_WRITES),
     "BEGAN_WITH_NEW_MACHINES": epoch_began("the machines changed"),
     "PICTURE_COMPLETE": encode(PictureComplete()).decode(),
 }

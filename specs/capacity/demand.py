@@ -4,17 +4,26 @@ from itertools import islice
 
 from events.jobs import Statistics
 from specs.capacity.counts import Counts, Tag
-from specs.capacity.phases import SPARES, SparesPhase
+from specs.capacity.phases import ACTIVITY, SPARES, ActivityPhase, SparesPhase
 from specs.fold.state import State
 from specs.listener.queries import may_be_a_duplicate
 from specs.runner.queries import started_at
 from specs.runner_set.queries import is_outdated
-from specs.scale_set.options import bounds, is_paused
+from specs.scale_set.options import bounds, is_paused, warm_while_active
 from specs.scale_set.queries import statistics
 
 MOST_SPARES = 5
 
 _NO_STATISTICS = Statistics()
+
+
+def idle_wanted(minimum: int, warm: int, is_active: bool) -> int:
+    return max(minimum, warm) if is_active else minimum
+
+
+def target_of(idle: int, jobs: int, maximum: int) -> int:
+    """`jobs` are those that wait or run. `arcfold plan` uses this too."""
+    return min(idle + jobs, maximum)
 
 
 class Load:
@@ -35,7 +44,9 @@ class Load:
     def __init__(self, state: State, counts: Counts) -> None:
         known = statistics(state)
         github = known or _NO_STATISTICS
-        self.minimum, self.maximum = bounds(state)
+        minimum, self.maximum = bounds(state)
+        is_active = state.phase(ACTIVITY) == ActivityPhase.ACTIVE
+        self.minimum = min(idle_wanted(minimum, warm_while_active(state), is_active), self.maximum)
         if is_paused(state) or may_be_a_duplicate(state):
             self.minimum = 0
         busy, suspects = counts.count(Tag.BUSY), counts.count(Tag.SUSPECT)
@@ -51,7 +62,7 @@ class Load:
         self.waiting = max(0, github.assigned - max(busy + finished, github.running) - suspects)
         self.uncounted = max(0, len(state.demand.waiting) - not_started - held_with_job) if known else 0
         self.spares = min(self.uncounted, MOST_SPARES) if state.phase(SPARES) == SparesPhase.SPARING else 0
-        self.target = min(self.minimum + not_started + busy + self.spares, self.maximum)
+        self.target = target_of(self.minimum, not_started + busy + self.spares, self.maximum)
         if is_outdated(state):
             self.target = 0
 

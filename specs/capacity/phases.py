@@ -6,6 +6,7 @@ HEALTH = "EphemeralRunnerSet.health"
 SCALING = "EphemeralRunnerSet.scaling"
 IDLE_AUDIT = "EphemeralRunnerSet.idle-audit"
 BUSY_AUDIT = "EphemeralRunnerSet.busy-audit"
+ACTIVITY = "EphemeralRunnerSet.activity"
 SPARES = "EphemeralRunnerSet.spares"
 SCHEDULING = "EphemeralRunnerSet.scheduling"
 ROTATION = "EphemeralRunnerSet.rotation"
@@ -40,6 +41,11 @@ class BusyAuditPhase(StrEnum):
     QUIET = "Quiet"
     WATCHING = "Watching"
     CHECKING = "Checking"
+
+
+class ActivityPhase(StrEnum):
+    QUIET = "Quiet"
+    ACTIVE = "Active"
 
 
 class SparesPhase(StrEnum):

@@ -85,6 +85,7 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
     demand = _demand(state, message.scale_set_id)
     demand.statistics = message.statistics or demand.statistics
     for update in message.jobs:
+        state.last_assigned_at = state.now if update.stage == Stage.ASSIGNED else state.last_assigned_at
         if update.stage == Stage.ASSIGNED and len(demand.waiting) < MOST_TRACKED_JOBS:
             demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
         elif update.stage in (Stage.STARTED, Stage.COMPLETED):

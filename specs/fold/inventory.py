@@ -167,6 +167,8 @@ def _see_pod(state: State, pod: PodObject) -> None:
     if is_gated(runner.pod) and not is_gated(pod):
         runner.ungated_at, runner.blocked_since = state.now, 0.0
     runner.pod, runner.pod_gone = pod, False
+    runner.pod_seen_at = runner.pod_seen_at or state.now
+    runner.scheduled_at = runner.scheduled_at or (state.now if pod.node else 0.0)
     runner.up_at = runner.up_at or (state.now if pod.up else 0.0)
     runner.pod_deleted_at = runner.pod_deleted_at or (state.now if pod.deleting else 0.0)
     runner.blocked_since = (runner.blocked_since or state.now) if pod.obstacle else 0.0
@@ -185,6 +187,8 @@ def _see_runner(state: State, seen: RunnerObject) -> None:
         return
     runner.owner_uid, runner.revision = seen.owner_uid, seen.revision
     runner.url, runner.scale_set_id = seen.url, seen.scale_set_id
+    if first_sight and not seen.probe:  # all that tells of an earlier epoch's jobs: each had a runner made
+        state.last_assigned_at = max(state.last_assigned_at, min(seen.created_at, state.now))
     status = seen.status
     runner.runner_id = runner.runner_id or status.get("runnerId", 0)
     if first_sight and seen.probe and state.settings:

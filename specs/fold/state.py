@@ -81,6 +81,8 @@ class Runner(Struct, omit_defaults=True):
     object_gone: bool = False
     pod: PodObject | None = None  # as last seen
     pod_gone: bool = False
+    pod_seen_at: float = 0.0
+    scheduled_at: float = 0.0
     pod_deleted_at: float = 0.0
     blocked_since: float = 0.0
     ungated_at: float = 0.0
@@ -204,6 +206,7 @@ class State(Struct, omit_defaults=True):
     quota_was_hit: bool = False
     pods_accepted: int = 0  # since then, or since the set was first seen
     last_runner_at: float = 0.0
+    last_assigned_at: float = 0.0
     room_freed_at: float = 0.0
 
     tracks: dict[str, dict[str, Track]] = {}  # by machine, then by subject

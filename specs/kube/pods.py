@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from events.objects import Exit, Obstacle, PodObject, PodWarning
+from events.objects import NO_REQUESTS, Exit, Obstacle, PodObject, PodWarning
 from events.scrub import scrub
 from specs.kube import names
 from specs.kube.output import MESSAGE_LIMIT, joined_lines, last_words, shows_error
+from specs.kube.requests import requests_of
 
 Raw = dict[str, Any]
 
@@ -67,6 +68,7 @@ def pod_object(raw: Raw, identity: Raw, owner_uid: str) -> PodObject:
         obstacle=None if up or ending else _obstacle(spec, status, conditions, crash),
         disruption=disruption,
         sidecar_crash=crash,
+        requests=requests if any(requests := requests_of(spec)) else NO_REQUESTS,
         shows_job=names.JOB_ID in labels,
         unwatched=labels.get(names.RUNNER_POD_LABEL) != "True",
     )

@@ -14,7 +14,7 @@ from specs.scale_set.windows import parse_schedule
 _SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _DEADLINE_OF = {names.OURS + field.replace("_", "-"): field for field in Deadlines.__struct_fields__}
 _SWITCHES = (names.PAUSED, names.READY_WHEN_PAUSED, names.DRAIN_PROTECTION)
-_SET_BY_USERS = (*_SWITCHES, names.SCHEDULE, names.RETRY, *_DEADLINE_OF)
+_SET_BY_USERS = (*_SWITCHES, names.SCHEDULE, names.RETRY, names.WARM_WHILE_ACTIVE, *_DEADLINE_OF)
 _KNOWN = frozenset({*_SET_BY_USERS, names.REGISTERED_URL, names.REGISTERED_LABELS, names.IGNORED_LABELS})
 MOST_TYPOS = 5
 
@@ -65,10 +65,23 @@ def is_paused(state: State) -> bool:
     return switch(state, names.PAUSED) is True
 
 
+def warm_while_active(state: State) -> int:
+    text = annotation(state, names.WARM_WHILE_ACTIVE).strip()
+    return int(text) if _is_a_count(text) else 0
+
+
+def _is_a_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 10
+
+
 def annotation_problems(state: State) -> str:
     problems = [deadlines_of(state)[1]]
     if fault := parse_schedule(annotation(state, names.SCHEDULE))[1]:
         problems.append(f"annotation {names.SCHEDULE}: {fault}")
+    if (warm := annotation(state, names.WARM_WHILE_ACTIVE).strip()) and not _is_a_count(warm):
+        problems.append(
+            f"annotation {names.WARM_WHILE_ACTIVE}: {warm[:40]!r} is no number of runners, such as 8"
+        )
     for key in _SWITCHES:
         if annotation(state, key).strip() and switch(state, key) is None:
             problems.append(f"annotation {key}: {annotation(state, key)[:40]!r} is neither true nor false")

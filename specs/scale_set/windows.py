@@ -107,7 +107,7 @@ def _window(line: str) -> Window:
         bounds[bound[1].lower()] = int(bound[2])
     if "max" in bounds and bounds.get("min", 0) > bounds["max"]:
         raise ValueError("min is above max")
-    return Window(_days(words[0]), opens, closes, _zone(words[2]), bounds.get("min"), bounds.get("max"))
+    return Window(_days(words[0]), opens, closes, parse_zone(words[2]), bounds.get("min"), bounds.get("max"))
 
 
 def _days(text: str) -> frozenset[int]:
@@ -136,7 +136,7 @@ def _hours(text: str) -> tuple[timedelta, timedelta]:
     raise ValueError(f"{text[:40]!r} is not two different times from 00:00 to 24:00")
 
 
-def _zone(name: str) -> ZoneInfo:
+def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):

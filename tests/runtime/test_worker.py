@@ -41,6 +41,7 @@ TOKEN = "ghp_" + "a1B2" * 9
 
 class ToyState(msgspec.Struct):
     position: int = 0
+    decided_position: int = 0
     settings: Settings | None = None
     fingerprint: str = ""
     complete: bool = True
@@ -87,6 +88,16 @@ class ToyFold:
         return msgspec.json.encode(self.state)
 
 
+class NoLedger:
+    items, next_deadline, level = [], None, None
+
+    def __init__(self, _):
+        self.see = self.see_decision = self.pass_time = lambda _: None
+
+    def snapshot(self, now):
+        return b"null"
+
+
 @pytest.fixture
 def rig(server, monkeypatch):
     ran, reports, unhang = [], [], threading.Event()
@@ -104,6 +115,7 @@ def rig(server, monkeypatch):
         return stack.enter_context(running(partial(main.run, config, None)))
 
     monkeypatch.setattr(driver, "Fold", ToyFold)
+    monkeypatch.setattr(driver, "Ledger", NoLedger)
     monkeypatch.setattr(main, "Executor", lambda *_: SimpleNamespace(run=execute))
     monkeypatch.setattr(main, "report_isolated", lambda _, found, message: reports.append((found, message)))
     monkeypatch.setattr(main, "_FINISH_CALLS_S", 0.1)

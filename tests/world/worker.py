@@ -46,7 +46,7 @@ class Reader:
 
 class Worker:
     def __init__(self, world):
-        self.commands = []
+        self.commands, self.history = [], []
         self.running = True
         self._world = world
         self._woken = set()
@@ -142,6 +142,7 @@ class Worker:
         if self.cache.get(key) is not reader or world.streams[key] is not stream:
             return
         reader.committing, unread = False, len(stream.entries) > reader.read
+        self.history += commit.history
         if commit.checkpoint:
             self._checkpoints_due.remove(key)
             reader.append(commit.checkpoint)

@@ -1,7 +1,7 @@
 """Turns what the Actions service says into what the log holds."""
 
 from events.facts import MessageReceived
-from events.jobs import Job, JobUpdate, Stage
+from events.jobs import Job, JobUpdate, Stage, Times
 from workers import github
 
 
@@ -20,4 +20,6 @@ def _update(entry: github.JobEntry) -> JobUpdate:
         run_id=entry.workflow_run_id,
         trigger=entry.event_name,
     )
-    return JobUpdate(Stage(entry.type), job, entry.runner_name, entry.runner_id, entry.result)
+    stamps = (entry.queued_at, entry.assigned_at, entry.runner_assigned_at, entry.finished_at)
+    times = Times(*(round(each, 3) for each in stamps))
+    return JobUpdate(Stage(entry.type), job, entry.runner_name, entry.runner_id, entry.result, times)

@@ -31,7 +31,8 @@ class _Series(msgspec.Struct):
     bounds: tuple[float, ...]  # empty for a counter
     counts: list[int]
     total: float = 0.0
-    sets: set[str] = set()  # no job label names the set, so several may feed one series
+    sets: set[str] = set()  # unless a label names the set, several may feed one series
+    was_scraped: bool = False
 
 
 class _Set(msgspec.Struct):
@@ -57,7 +58,7 @@ class JobMeter(Collector):
         wanted = metric_specs(summary.listener_metrics)[0]
         with self._lock:
             for job in counted:
-                labels = _labels(job, summary.scope.get("enterprise", ""))
+                labels = _labels(job, key, summary.scope.get("enterprise", ""))
                 for name, value in _observations(job):
                     if name in wanted:
                         self._add(key, name, wanted[name], labels, value)
@@ -81,7 +82,7 @@ class JobMeter(Collector):
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
         with self._lock:
-            copies = [(name, each, list(each.counts), each.total) for (name, _), each in self._series.items()]
+            copies = [(name, each, *_scraped(each)) for (name, _), each in self._series.items()]
         for name, series, counts, total in copies:
             if name not in families:
                 kind = "histogram" if series.bounds else "counter"
@@ -131,6 +132,12 @@ class JobMeter(Collector):
             del self._series[which]
 
 
+def _scraped(series: _Series) -> tuple[list[int], float]:
+    """Zero at first, since `increase()` does not count the value with which a series begins."""
+    is_new, series.was_scraped = not series.was_scraped, True
+    return ([0] * len(series.counts), 0.0) if is_new else (list(series.counts), series.total)
+
+
 def _observations(job: JobEntry) -> Iterator[tuple[str, float]]:
     """Durations are in whole seconds, as ARC's are."""
     if job.type == "JobStarted":
@@ -145,10 +152,11 @@ def _observations(job: JobEntry) -> Iterator[tuple[str, float]]:
         yield name, max(0, int(ended) - int(began))
 
 
-def _labels(job: JobEntry, enterprise: str) -> dict[str, str]:
+def _labels(job: JobEntry, key: str, enterprise: str) -> dict[str, str]:
     path, ref = job.workflow_ref.split("@") if job.workflow_ref.count("@") == 1 else ("", "")
     target = re.match(r"refs/((?:heads|tags)/.+|pull/[^/]+)", ref)
     labels = {
+        **dict(zip(("namespace", "name"), key.split("/"), strict=True)),
         "enterprise": enterprise,
         "organization": job.owner,
         "repository": job.repository,

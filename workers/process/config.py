@@ -20,3 +20,10 @@ class Config(msgspec.Struct, frozen=True):
     metrics_addr: str = ""  # `:port` or `host:port`; empty: off
     health_addr: str = ""  # likewise, and it may be the same
     retention_total_bytes: int | None = None  # of all logs together
+    history_s: float = 35 * 86400.0
+    history_bytes: int | None = None
+
+    @property
+    def history_size(self) -> int:
+        """By default it fits the margin that Redis has above the logs."""
+        return self.history_bytes or (self.retention_total_bytes or 768 * MIB) // 6

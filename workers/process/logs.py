@@ -41,7 +41,7 @@ def configure(style: LogStyle, role: str) -> None:
             structlog.processors.add_log_level,
             structlog.processors.ExceptionRenderer(_traceback_lines),
             partial(_complete, role),
-            _AS_JSON if style.format == "json" else _as_text,
+            partial(_render, style.format),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(LEVELS[style.level]),
         logger_factory=lambda *_: _STDERR,
@@ -82,7 +82,13 @@ def _traceback_lines(exc_info: Any) -> Any:
     return lines
 
 
-def _as_text(_logger: object, _method: str, record: Record) -> str:
+def _render(form: str, logger: Any, method: str, record: Record) -> str | bytes:
+    """A line that is data for other programs asks for JSON, whatever the format of the rest."""
+    is_data = record.pop("json_line", False)
+    return _AS_JSON(logger, method, record) if is_data or form == "json" else _as_text(record)
+
+
+def _as_text(record: Record) -> str:
     head = f"{record.pop('time')} {record.pop('level'):<7} {record.pop('role'):<6} {record.pop('event')}"
     trace = record.pop("traceback", ())
     line = " ".join([head, *(f"{key}={_quoted(value)}" for key, value in record.items())])

@@ -7,10 +7,11 @@ import msgspec
 
 from events.codec import in_fold_order
 from events.commands import DropSession, HoldSession
-from events.facts import Checkpoint, Configured, Entry, Event, Observed
+from events.facts import Checkpoint, Configured, Decision, Entry, Event, Observed
 from events.log.folding import Commit
 from events.objects import SetObject
 from specs.fold.engine import Dispatch, Fold
+from specs.history.ledger import Ledger
 
 
 class Log(Protocol):
@@ -30,6 +31,7 @@ class Driver:
     def __init__(self, key: str, configured: Configured) -> None:
         namespace, _, name = key.partition("/")
         self.fold = Fold(namespace, name)
+        self.ledger = Ledger(self.fold)
         self.last_seen: SetObject | None = None  # known even if the fold crashes on it
         self._configured = configured
 
@@ -48,16 +50,23 @@ class Driver:
         decision = fold.decide(log.now)
         dispatches = fold.dispatches(decision) if decision else []
         orders = [each.command for each in dispatches if isinstance(each.command, HoldSession | DropSession)]
-        checkpoint = (
-            Checkpoint(fold.state.position, msgspec.Raw(fold.snapshot())) if log.checkpoint_due else None
-        )
+        ledger, checkpoint = self.ledger, None
+        if decision:
+            ledger.see_decision(decision)
+        ledger.pass_time(log.now)
+        history, ledger.items = tuple(ledger.items), []
+        if log.checkpoint_due:
+            snapshots = map(msgspec.Raw, (fold.snapshot(), ledger.snapshot(log.now)))
+            checkpoint = Checkpoint(fold.state.position, *snapshots)
         commit = Commit(
             decision=decision,
             calls=tuple(each.call for each in dispatches if each.call),
             order=orders[-1] if orders else None,
-            deadline=fold.next_deadline,
+            deadline=min(filter(None, (fold.next_deadline, ledger.next_deadline)), default=None),
             checkpoint=checkpoint,
-            retired=fold.retired,
+            retired=fold.retired and ledger.next_deadline is None,
+            level=ledger.level if fold.state.complete else None,
+            history=history,
         )
         return commit, dispatches
 
@@ -65,4 +74,10 @@ class Driver:
         for entry in in_fold_order(log.entries()):
             if isinstance(entry.event, Observed) and isinstance(entry.event.object, SetObject):
                 self.last_seen = entry.event.object
+            is_anothers = (
+                isinstance(entry.event, Decision) and entry.event.position > self.fold.state.decided_position
+            )
             self.fold.apply(entry)
+            self.ledger.see(entry)
+            if is_anothers:  # what led up to a decision was recorded before it was
+                self.ledger.items.clear()

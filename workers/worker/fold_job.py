@@ -12,7 +12,8 @@ from cachetools import TTLCache
 from redis import RedisError
 
 from events.facts import Configured
-from events.log import Store
+from events.history import JobRecord, job_fields
+from events.log import Store, history
 from events.log.folding import Cursor, Lease, LeaseLost, Retention, Superseded
 from events.log.working import Membership
 from events.objects import SetObject
@@ -103,6 +104,9 @@ class FoldJob:
         steps = commit.decision.steps if commit.decision else ()
         if self._meter:
             commit = msgspec.structs.replace(commit, summary=self._meter.summary(driver.fold))
+        for item in history.add(self._store, lease.key, commit.history) if commit.history else ():
+            if isinstance(item, JobRecord):
+                log.info("job", json_line=True, **job_fields(item))
         decided_at = lease.now
         more = lease.commit(commit, go_on=time.monotonic() < turn_ends and self._membership.active.is_set())
         self._calls.submit(lease.key, lease.cursor.epoch, lease.worker, dispatches)

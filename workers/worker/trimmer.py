@@ -1,9 +1,10 @@
 """Keeps every log within the retention, idle sets' too, and all of them together within the total."""
 
+import time
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from events.log import Store
+from events.log import Store, history
 from events.log.trimming import (
     LogSize,
     ask_for_fold,
@@ -15,6 +16,7 @@ from events.log.trimming import (
 )
 from workers.process.config import MIB, Config
 
+_HISTORY_TRIM_S = 10.0
 _KEPT_WHEN_FULL = 0.75
 _REWRITE_BELOW = 0.75  # of the most memory that the append-only file may take to load
 _WORTH_A_REWRITE = 8 * MIB
@@ -38,6 +40,8 @@ class Trimmer:
         self._keep_s = config.retention_s
         self._size = config.retention_bytes
         self._total = config.retention_total_bytes
+        self._history = config.history_s, config.history_size
+        self._trim_history_at = 0.0
         self._asked: set[str] = set()
         self._journal_peak: int | None = None
 
@@ -46,6 +50,9 @@ class Trimmer:
         logs = measure(self._store)
         freed = self._fit(logs, self._total)
         self._ask_for_checkpoints(logs)
+        if time.monotonic() >= self._trim_history_at:
+            self._trim_history_at = time.monotonic() + _HISTORY_TRIM_S
+            history.trim(self._store, *self._history)
         self._shrink_journal()
         return freed
 

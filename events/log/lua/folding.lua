@@ -50,6 +50,28 @@ local function note_for_metrics(first_unread, order, polls, summary)
   end
 end
 
+-- Adds the time for which the set had its last counts of idle and starting runners to the hours' totals.
+local function replace_level(level)
+  local since, before = string.match(call('HGET', 'arcfold:levels', key) or '0 0 0 0', '(%d+) (.+)')
+  if before == level then return end
+  local idle, starting = string.match(before, '(%d+) (%d+)')
+  local from, hour_ms = math.max(tonumber(since), now - LONGEST_LEVEL_MS), 3600000
+  while from < now and idle + starting > 0 do
+    local start = from - from % hour_ms
+    local ms, hour = math.min(now, start + hour_ms) - from, whole(start / 1000)
+    for what, count in pairs({idle = idle, starting = starting}) do
+      if count ~= '0' then call('HINCRBY', 'arcfold:hours:' .. hour, what .. ' ' .. key, whole(count * ms)) end
+    end
+    call('ZADD', 'arcfold:hours', hour, hour)
+    from = start + hour_ms
+  end
+  if level == '0 0 0' then
+    call('HDEL', 'arcfold:levels', key)
+  else
+    call('HSET', 'arcfold:levels', key, whole(now) .. ' ' .. level)
+  end
+end
+
 function script.take()
   local fingerprint, cached_epoch, start, far_behind = arg(), arg(), arg(), number()
   local epoch = open(key)
@@ -85,8 +107,9 @@ end
 function script.commit()
   local start, decision, checkpoint, order, deadline = arg(), arg(), arg(), arg(), arg()
   local polls, retired, go_on, keep_ms, summary = arg() == '1', arg() == '1', arg() == '1', number(), arg()
-  local epoch = holds_lease()
+  local level, epoch = arg(), holds_lease()
   if not epoch then return false end
+  if level ~= '' then replace_level(level) end
   local unread = tonumber(call('HGET', meta, 'position')) >= position_of(start)
   -- The checkpoint goes first, so that a log that is trimmed here starts with it in fold order.
   if checkpoint ~= '' then

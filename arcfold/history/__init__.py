@@ -1,0 +1,1 @@
+"""Reports from the job history: `jobs`, `usage`, and the story of a run."""

@@ -1,0 +1,163 @@
+"""The story of a workflow run, from its URL."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from arcfold.errors import BadInput, warn
+from arcfold.explain.stories import death_of
+from arcfold.explain.target import Target
+from arcfold.explain.under_arcfold import of_diagnosis
+from arcfold.history.jobs import causes_of
+from arcfold.history.selection import Selection, joined
+from arcfold.history.sources import InExports, Source
+from arcfold.replay.walk import Log
+from arcfold.report.findings import Answer, Finding, Moment, Spell, StoryReport
+from arcfold.report.words import counted, describe_job, span, timestamp
+from events.history import Intake, IntakeChanged, JobRecord
+from events.jobs import Job
+from specs.history.ledger import LONGEST_WAIT_S
+from specs.status.diagnosis import stored
+
+MOST_SPELLS = 10
+
+_IS_URL = re.compile(r"(?i)https?://|.*/actions/runs/")
+_RUN_URL = re.compile(
+    r"(?i)(?:^|/)([\w.-]+/[\w.-]+)/actions/runs/([0-9]{1,19})(?:/attempts/[0-9]+)?(?:/jobs?/([\w-]+))?(?:$|[/?#])"
+)
+
+
+class Run(NamedTuple):
+    repository: str
+    id: int
+    job: str  # empty for all of them
+
+
+def parse_run_url(text: str | None) -> Run | None:
+    """None if the text is not meant as a URL."""
+    text = (text or "").strip().strip("<>")
+    if not _IS_URL.match(text):
+        return None
+    if not (found := _RUN_URL.search(text[:2000])):
+        raise BadInput(
+            "that is not the URL of a workflow run or of one of its jobs; "
+            "it looks like https://github.com/OWNER/REPO/actions/runs/123"
+        )
+    return Run(found[1], int(found[2]), found[3] or "")
+
+
+def answer_for_run(source: Source, run: Run) -> Answer:
+    selection = Selection(source, Target(None, ""))
+    # Those that are under way are read first, so that one that ends meanwhile is not missed.
+    going = {each.id: each for each in source.unfinished() if _is_of(run, each)}
+    ended = {each.id: each for each in selection.jobs() if _is_of(run, each)}
+    for job_id in going.keys() & ended.keys():
+        if ended[job_id].runner or ended[job_id].at >= going[job_id].at:
+            del going[job_id]
+        else:
+            going[job_id] = joined(ended.pop(job_id), going[job_id])
+    jobs = sorted([*ended.values(), *going.values()], key=_first_known)
+    spells = sorted(_spells(selection.intakes), key=lambda spell: spell.until or source.now)
+    if not jobs:
+        words = (
+            f"{source.name} has no job of run {run.id} of {run.repository}. GitHub tells a scale set nothing "
+            "of a job until it assigns it, which it does not while the set is full or paused. "
+            "The run may also use other runners."
+        )
+        if not spells:
+            words += " No set was full or paused."
+        return Answer(missing=" ".join([words, *selection.notes()]), spells=spells[-MOST_SPELLS:])
+    named = [each for each in jobs if each.id == run.job]
+    if run.job and not named and len(jobs) > 1:
+        warn("GitHub does not tell a scale set the number in a job's URL; these are all the run's jobs")
+    return Answer(stories=[_story(each, each.id in going, spells, source.now) for each in named or jobs])
+
+
+def answer_in_export(run: Run, log: Log) -> Answer:
+    exports = InExports(log.source.name)
+    exports.add(log)
+    return answer_for_run(exports, run)
+
+
+def _is_of(run: Run, job: JobRecord) -> bool:
+    # A long name is stored cut, with a mark.
+    name, wanted = job.repository.lower(), run.repository.lower()
+    return job.run_id == run.id and (
+        name in ("", wanted) or (name[-1] == "~" and wanted.startswith(name[:-1]))
+    )
+
+
+def _first_known(job: JobRecord) -> float:
+    return job.before(max(job.assignments, default=job.run_ms or 0)) or 0.0
+
+
+def _spells(changes: list[IntakeChanged]) -> Iterator[Spell]:
+    for key, of_set in groupby(sorted(changes, key=lambda each: (each.key, each.at)), lambda each: each.key):
+        turns = [next(same) for _, same in groupby(of_set, lambda each: each.intake)]
+        for turn, following in pairwise([*turns, None]):
+            if turn and turn.intake not in (Intake.OPEN, Intake.GONE):
+                yield Spell(key, turn.intake, turn.at / 1000, following.at / 1000 if following else 0.0)
+
+
+def _story(job: JobRecord, is_going: bool, spells: list[Spell], now: float) -> StoryReport:
+    named = Job(job.id, repository=job.repository, name=job.name, run_id=job.run_id)
+    moments = sorted([*_before_assignment(job, spells), *_moments(job, is_going)], key=lambda each: each.at)
+    moments += [Moment(0.0, text) for text in _summary(job, is_going)]
+    if is_going and not job.result:
+        state = "running" if job.runner else "waiting for a runner"
+    else:
+        state = "lost" if job.lost else f"completed ({job.result or 'GitHub gave no result'})"
+    faults: list[Finding] = []
+    if job.lost:
+        faults.append(death_of(named, job.lost, job.at / 1000))
+    elif job.trouble and not job.runner:
+        reason, _, evidence = job.trouble.partition(": ")
+        faults.append(of_diagnosis(stored(reason, evidence, since=_first_known(job))))
+    namespace, _, name = job.key.partition("/")
+    return StoryReport(describe_job(named), namespace, name, state, now, moments, faults)
+
+
+def _before_assignment(job: JobRecord, spells: list[Spell]) -> Iterator[Moment]:
+    assigned = _first_known(job)
+    queued = job.before(next(iter(job.github_times), None))
+    if queued:
+        yield Moment(min(queued, assigned), "GitHub queued the job")
+    earliest = queued or assigned - LONGEST_WAIT_S
+    near = [
+        each
+        for each in spells
+        if each.key == job.key and each.since < assigned and (each.until or assigned) > earliest
+    ]
+    for spell in near[-MOST_SPELLS if queued else -3 :]:
+        until = f"until {timestamp(spell.until)}" if spell.until else "and still is"
+        yield Moment(spell.since, f"the set was {spell.why} {until}, so GitHub held new jobs back")
+
+
+def _moments(job: JobRecord, is_going: bool) -> Iterator[Moment]:
+    end = job.at / 1000
+    for number, ms in enumerate(job.assignments):
+        again = "no runner had taken it, so GitHub withdrew the job and assigned it again"
+        yield Moment(end - ms / 1000, again if number else "GitHub assigned the job to this set")
+    if job.runner and job.run_ms is not None:
+        where = f"on runner {job.runner}" + (f", on node {job.node}" if job.node else "")
+        yield Moment(max(end - job.run_ms / 1000, _first_known(job)), f"the job started {where}")
+    if job.lost:
+        yield Moment(end, f"the job was lost: {job.lost}")
+    elif job.result or not is_going:
+        unserved = "" if job.runner else ", before any runner took it"
+        yield Moment(end, f"the job completed: {job.result or 'no result'}{unserved}")
+
+
+def _summary(job: JobRecord, is_going: bool) -> Iterator[str]:
+    if job.wait_ms is not None:
+        parts = ", ".join(
+            f"{span(round(ms / 1000))} for {words}" for ms, words in causes_of(job) if ms >= 500
+        )
+        times = f", in {counted(len(job.assignments), 'assignment')}" if len(job.assignments) > 1 else ""
+        verb = "has waited" if is_going and not job.runner else "waited"
+        yield f"It {verb} {span(round(job.wait_ms / 1000))}{times}" + (f": {parts}." if parts else ".")
+    if job.trouble and job.runner:
+        yield f"While it waited, the set reported {job.trouble}"
+    if not next(iter(job.github_times), None):
+        yield "GitHub did not say when it queued the job, so any wait before the assignment is unknown."

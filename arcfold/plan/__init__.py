@@ -1,0 +1,1 @@
+"""Replays past jobs under other bounds, to choose a warm pool."""

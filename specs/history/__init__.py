@@ -1,0 +1,1 @@
+"""The job history, derived from the log beside the fold. No machine reads it."""

@@ -1,0 +1,133 @@
+"""`jobs`, `usage` and the story of a run, from exports."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from tests.history.support import as_json, url_of
+from tests.replay.recording import exported
+from tests.replay.support import refusal, run
+from tests.world import World, fates
+
+FORMULAS = ["=cmd|' /C calc'!A0", " +1", "-2;=3", "@SUM(A1)", "\t=1", "\x1b[31m=1"]
+
+
+@pytest.fixture(scope="module")
+def day():
+    world = World()
+    container = {"name": "runner", "image": "runner:1", "resources": {"requests": {"cpu": "2"}}}
+    ci = world.serve(min_runners=1, spec={"template": {"spec": {"containers": [container]}}})
+    jobs = [job for name in FORMULAS for job in ci.queue(duration_s=60, name=name, repository="octo/app")]
+    jobs += ci.queue(2, duration_s=180, repository="octo/web", result="failed")
+    world.until_done(jobs, within=300)
+    world.run(400)
+    ci.edit(spec={"minRunners": 0})
+    world.run(30)
+    return world, ci, exported(ci, world)
+
+
+def test_usage_sums_up_by_repository(day):
+    world, _, log = day
+    found = as_json("usage", "-f", "-", "--price-per-minute", "0.5", "--price-per-cpu-hour", "10", stdin=log)
+    rows = {each["repository"]: each for each in found["usage"]}
+    assert [(each["jobs"], each["failures"]) for each in map(rows.get, ("octo/app", "octo/web"))] == [
+        (6, 0),
+        (2, 2),
+    ]
+    assert rows["octo/app"]["runnerMinutes"] == pytest.approx(6, abs=0.05)
+    assert found["total"]["cpuHours"] == pytest.approx(0.4, abs=0.01)
+    assert found["total"]["cost"] == pytest.approx(12 * 0.5 + 0.4 * 10, abs=0.1)
+    assert found["total"]["idleMinutes"] == pytest.approx((world.elapsed - 25) / 60, abs=0.4)
+    assert found["total"]["p50WaitSeconds"] <= found["total"]["p95WaitSeconds"] < 30
+
+
+@pytest.mark.parametrize("by", ["workflow", "set", "hour", "day"])
+def test_every_grouping_adds_up_to_the_total(day, by):
+    found = as_json("usage", "-f", "-", "--by", by, stdin=day[2])
+    assert sum(each["jobs"] for each in found["usage"]) == found["total"]["jobs"] == 8
+    if by != "workflow":
+        assert sum(each["idleMinutes"] for each in found["usage"]) == pytest.approx(
+            found["total"]["idleMinutes"]
+        )
+
+
+def test_exports_that_overlap_count_nothing_twice(day, tmp_path):
+    world, ci, log = day
+    (tmp_path / "a").write_bytes(log)
+    (tmp_path / "b").write_bytes(exported(ci, world, since="+40s"))
+    both = as_json("usage", "-f", tmp_path / "b", "-f", tmp_path / "a")
+    assert both["total"] == pytest.approx(as_json("usage", "-f", tmp_path / "a")["total"], abs=0.01)
+
+
+def test_no_cell_of_a_csv_is_a_formula(day):
+    text = run("jobs", "-f", "-", "-o", "csv", stdin=day[2]).stdout
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert len(rows) == 8 and float(rows[0]["runSeconds"]) == pytest.approx(60, abs=0.1)
+    assert "'=cmd|' /C calc'!A0" in [row["name"] for row in rows]
+    assert not [cell for row in rows for cell in row.values() if cell.strip().startswith(tuple("=+-@"))]
+
+
+def test_a_table_has_no_control_character(day):
+    text = run("jobs", "-f", "-", stdin=day[2]).stdout
+    assert "\x1b" not in text and text.count("octo/") == 8
+
+
+def test_since_and_the_sets_name_select(day):
+    _, ci, log = day
+    assert len(as_json("jobs", ci.key, "-f", "-", "--since", "+2m", stdin=log)["jobs"]) == 2
+    assert len(as_json("jobs", "-f", "-", "--until", "+2m", stdin=log)["jobs"]) == 6
+    assert f"has no scale set other; it has {ci.key}" in refusal(run("jobs", "other", "-f", "-", stdin=log))
+
+
+@pytest.mark.parametrize("command", ["jobs", "usage"])
+def test_without_a_source_it_says_what_to_give(command):
+    assert "REDIS_URL is not set" in refusal(run(command))
+
+
+def explained(world, ci, url, *options):
+    return run("explain", url, "-f", "-", *options, stdin=exported(ci, world))
+
+
+def test_a_run_that_never_got_a_runner_is_told_whole(world):
+    ci = world.serve()
+    world.kubelet.set_fate(fates.ImagePullError())
+    [job] = ci.queue()
+    world.run(1300)
+    result = explained(world, ci, url_of(job))
+    assert "Runner pods do not start" in result.stdout
+    assert result.stdout.count("assigned it again") == 3
+    assert "It waited 20m, in 4 assignments" in result.stdout
+    assert "for image pull" in result.stdout and "ImagePullBackOff" in result.stdout
+    assert run("explain", job.id, "-f", "-", stdin=exported(ci, world)).stdout.count("GitHub assigned") == 4
+
+
+@pytest.mark.parametrize("tail", ["", "/", "/job/555?pr=3", "/attempts/2", "#summary"])
+def test_a_job_that_still_runs_is_told_with_the_time_that_the_set_was_full(world, tail):
+    ci = world.serve(max_runners=1)
+    _, second = ci.queue(2, duration_s=100)
+    world.until_running([second], within=200)
+    world.run(5)
+    result = explained(world, ci, url_of(second, tail), "-o", "json")
+    [story] = json.loads(result.stdout)["stories"]
+    assert (result.exit_code, story["state"]) == (0, "running")
+    assert any("the set was full" in each["text"] for each in story["story"])
+
+
+def test_a_run_that_is_not_found_gets_the_times_in_which_jobs_were_held_back(world):
+    ci = world.serve()
+    ci.edit(annotations={"arcfold/paused": "true"})
+    world.run(60)
+    [job] = ci.queue()
+    world.run(60)
+    result = explained(world, ci, url_of(job))
+    assert f"{ci.key} was paused from" in result.stdout
+    assert "GitHub tells a scale set nothing" in refusal(result)
+    assert (
+        json.loads(explained(world, ci, url_of(job), "-o", "json").stdout)["heldBack"][0]["why"] == "paused"
+    )
+
+
+def test_another_url_is_refused():
+    assert "not the URL of a workflow run" in refusal(run("explain", "https://github.com/octo/app/pull/3"))
