@@ -10,25 +10,26 @@ import msgspec
 from arcfold.errors import Problem
 from events import commands as c
 from events.facts import Configured, Entry, EpochBegan, Event, Outcome, PictureComplete
-from events.failures import CallFailed, Cause
+from events.failures import CallFailed
 from events.objects import Kind, Ref
 from events.settings import Settings
 from specs.capacity.counts import Tag
 from specs.fold.engine import Dispatch
 from specs.fold.inventory import objects_of
-from specs.kube import names
+from specs.kube import chart
 from specs.runner.guards import ABANDONED
-from specs.scale_set.options import annotation
 from specs.scale_set.phases import SET, SetPhase
 from specs.scale_set.queries import has_finalizer, registered_url, scale_set_id
 from specs.status.ready import readiness
 from workers.github import Connections
-from workers.kube import Cluster
+from workers.kube import CUSTOM_KINDS, Cluster
 from workers.process.config import Config
 from workers.watcher.feeds import Source
+from workers.watcher.leftovers import find_listeners
 from workers.watcher.routing import CHILDREN_FIRST, Router
 from workers.worker.driver import Driver
 from workers.worker.handlers import Executor
+from workers.worker.handlers.leftovers import find_chart_objects, with_named
 
 _PARALLEL_CALLS = 8
 _LIST_INTERVAL_S = 1.0
@@ -61,11 +62,13 @@ class Teardown:
     def __init__(self, cluster: Cluster, namespace: str, name: str, settings: Settings) -> None:
         self.key = f"{namespace}/{name}"
         self._cluster = cluster
-        home = _listener_namespace(cluster, namespace, name) or settings.namespace
+        self._owner = Ref(Kind.SET.value, namespace, name)
+        homes = [ref.namespace for ref in _listeners(cluster, self._owner)]
+        home = self._home = homes[0] if homes and settings.namespace not in homes else settings.namespace
         # The grace lets a session report a job that has just started, and there is no session here.
         deadlines = msgspec.structs.replace(settings.deadlines, teardown_grace=0.0)
         settings = msgspec.structs.replace(settings, namespace=home, deadlines=deadlines)
-        self._source = Source(Config("", settings, watch_namespace=namespace), cluster)
+        self._source = Source(Config("", settings, watch_namespace=namespace), cluster, outlives_crds=True)
         self._router = Router(namespace)
         self._executor = Executor(cluster, Connections(cluster), home)
         self._log, self._driver = _MemoryLog(), Driver(self.key, Configured(settings))
@@ -83,6 +86,7 @@ class Teardown:
         busy = sorted(name for name, runner in state.runners.items() if runner.job)
         others = len(state.runners) - len(busy)
         steps = [f"Remove listener {name}, with any pod that ARC ran for it" for name in state.listeners]
+        steps += [f"Remove listener {ref.namespace}/{ref.name}" for ref in self._other_listeners()]
         if others:
             steps.append(
                 f"Deregister and remove {others} runner(s); one that GitHub calls busy is waited for"
@@ -91,26 +95,29 @@ class Teardown:
         steps += [f"Remove runner set {name}" for name in state.runner_sets]
         if recorded_id := scale_set_id(state):
             steps.append(f"Delete scale set {recorded_id} at {registered_url(state)}")
-        named = [(kind, annotation(state, key)) for kind, key in names.CHART_OBJECTS]
-        held = named if state.set else [(ref.kind, ref.name) for ref in self._stranded_chart_objects()]
-        steps += [f"Take the chart's finalizer off {kind} {name}" for kind, name in held if name]
+        steps += [f"Take the chart's finalizer off {ref.kind} {ref.name}" for ref in self._chart_objects()]
         if state.set:
             steps.append(f"Take the controller's finalizer off AutoscalingRunnerSet {state.name}")
+        if not steps and len(self._source.without_crd) == len(CUSTOM_KINDS):
+            raise self._source.without_crd[Kind.RUNNER]  # most likely it is the wrong cluster
         return steps
 
     def run(self, report: Callable[[str], None], *, patience_s: float, assume_idle: bool) -> None:
         """Raises `Problem` where it cannot go on. It can be run again after any interruption."""
-        had_set = self._fold.state.set is not None
+        if others := self._other_listeners():  # first, since a pod that ARC ran for one may hold the session
+            self._release(others)
         with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
             try:
                 self._drive(pool, report, patience_s, assume_idle)
             finally:
                 pool.shutdown(cancel_futures=True)
-        if not had_set:
-            release = c.ReleaseChartObjects(self._stranded_chart_objects(), names.CHART_FINALIZER)
-            outcome = self._execute(Dispatch("", release))
-            if outcome and outcome.failure:
-                raise CallFailed(outcome.failure.cause, outcome.failure.message)
+        if stranded := self._chart_objects():
+            self._release(stranded)
+
+    def _release(self, refs: tuple[Ref, ...]) -> None:
+        outcome = self._execute(Dispatch("", c.ReleaseLeftovers(refs, self._owner)))
+        if outcome and outcome.failure:
+            raise CallFailed(outcome.failure.cause, outcome.failure.message)
 
     def _drive(
         self, pool: ThreadPoolExecutor, report: Callable[[str], None], patience_s: float, assume_idle: bool
@@ -199,43 +206,16 @@ class Teardown:
         left = [f"{kind} {each.name}" for kind in Kind for each in objects_of(picture.state, kind)]
         return f"The set is gone; {left[0]} is being removed." if left else ""
 
-    def _stranded_chart_objects(self) -> tuple[Ref, ...]:
-        """Of a set whose finalizer was removed by hand, which took the annotations that name them with it."""
-        namespace, name = self._fold.state.namespace, self._fold.state.name
-        found = []
-        for kind in ("Secret", "ServiceAccount", "RoleBinding", "Role"):
-            try:
-                listed, _ = self._cluster.list(kind, namespace, labels=names.SET_NAME_LABEL)
-            except CallFailed as error:
-                if (kind, error.cause) != ("Secret", Cause.FORBIDDEN):
-                    raise
-                continue
-            for about in (each["metadata"] for each in listed):
-                # The chart turns _ into - in the set's name, but not in this label.
-                is_its = about["labels"][names.SET_NAME_LABEL].replace("_", "-") == name
-                if (
-                    is_its
-                    and about.get("deletionTimestamp")
-                    and names.CHART_FINALIZER in about.get("finalizers", ())
-                ):
-                    found.append(Ref(kind, namespace, about["name"]))
-        # The manager's RoleBinding and Role may carry our own rights.
-        return tuple(sorted(found, key=lambda ref: ref.name.endswith("-manager")))
+    def _chart_objects(self) -> tuple[Ref, ...]:
+        """Without a set, only the terminating ones: others may be of a release that is being installed."""
+        state = self._fold.state
+        found = find_chart_objects(self._cluster, self._owner, terminating=not state.set)
+        return with_named(found, chart.named_by(state.set) if state.set else ())
+
+    def _other_listeners(self) -> tuple[Ref, ...]:
+        return tuple(ref for ref in _listeners(self._cluster, self._owner) if ref.namespace != self._home)
 
 
-def _listener_namespace(cluster: Cluster, namespace: str, name: str) -> str:
-    """Where the set's listener really is, if we may look everywhere; whoever runs this may not know."""
-    try:
-        listeners, _ = cluster.list(Kind.LISTENER, None)
-    except CallFailed as error:
-        if error.cause != Cause.FORBIDDEN:
-            raise
-        return ""
-    for each in listeners:
-        spec = each.get("spec") or {}
-        if (spec.get("autoscalingRunnerSetNamespace"), spec.get("autoscalingRunnerSetName")) == (
-            namespace,
-            name,
-        ):
-            return str(each["metadata"]["namespace"])
-    return ""
+def _listeners(cluster: Cluster, owner: Ref) -> list[Ref]:
+    """In every namespace, if we may look there: whoever runs this may not know the controller's."""
+    return [ref for key, ref, _ in find_listeners(cluster) if key == f"{owner.namespace}/{owner.name}"]

@@ -144,6 +144,13 @@ class ReleaseChartObjects(Call, frozen=True):
     owner: Ref | None = None  # a later set of its name has a chart with the same names
 
 
+class ReleaseLeftovers(Call, frozen=True):
+    """Lets go of chart objects that the set does not use, and removes its listeners in other namespaces."""
+
+    refs: tuple[Ref, ...]
+    owner: Ref  # without a UID if it is gone: then all of its chart's objects that are terminating go
+
+
 # The Actions service
 
 
@@ -253,6 +260,7 @@ AnyCall = (
     | ReadWarnings
     | RemoveListenerParts
     | ReleaseChartObjects
+    | ReleaseLeftovers
     | CheckAccess
     | RegisterScaleSet
     | GetScaleSet

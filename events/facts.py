@@ -54,6 +54,13 @@ class PictureComplete(Tagged, frozen=True):
     """Every kind has been listed since the epoch began, so the machines may run."""
 
 
+class LeftoversSeen(Tagged, frozen=True):
+    """The chart's objects that are terminating and that no set uses, and listeners in other namespaces."""
+
+    terminating: tuple[Ref, ...] = ()
+    standing: tuple[Ref, ...] = ()  # listeners that nobody has deleted
+
+
 class SessionOpened(Tagged, frozen=True):
     scale_set_id: int
     session_id: str
@@ -135,6 +142,7 @@ Event = (
     | Vanished
     | Listed
     | PictureComplete
+    | LeftoversSeen
     | SessionOpened
     | MessageReceived
     | SessionFailed

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import field
 
 from events.base import Tagged, Value
-from events.objects import Exit, Kind, Meta, SetSpec
+from events.objects import Exit, Kind, Meta, Ref, SetSpec
 
 
 class AcceptedSpec(Value, frozen=True):
@@ -96,6 +96,10 @@ class ForgetJobs(Tagged, frozen=True):
     ids: tuple[str, ...]
 
 
+class ForgetLeftovers(Tagged, frozen=True):
+    refs: tuple[Ref, ...]
+
+
 class ApplySchedule(Tagged, frozen=True):
     """The bounds that the schedule in `text` overrides, and when that changes."""
 
@@ -164,4 +168,5 @@ Note = (
     | ReportRepeat
     | AcceptRewrite
     | ReportTypos
+    | ForgetLeftovers
 )

@@ -22,6 +22,7 @@ from specs.runner.verdict import VERDICT_MACHINE
 from specs.runner_set.anchor import ANCHOR_MACHINE
 from specs.runner_set.lifecycle import RUNNER_SET_MACHINE
 from specs.scale_set.admission import ADMISSION_MACHINE
+from specs.scale_set.chart_objects import LEFTOVERS_MACHINE
 from specs.scale_set.disruption_budget import BUDGET_MACHINE
 from specs.scale_set.lifecycle import SET_MACHINE
 from specs.scale_set.pause import PAUSE_MACHINE
@@ -70,6 +71,7 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, MARKS_AUDIT_MACHINE),
     (Kind.SET, TYPOS_MACHINE),
     (Kind.SET, PROGRESS_MACHINE),
+    (None, LEFTOVERS_MACHINE),
     (Kind.RUNNER_SET, ANCHOR_MACHINE),
     (Kind.LISTENER, LISTENER_STATUS_MACHINE),
     (Kind.RUNNER_SET, REPLICAS_MACHINE),

@@ -97,6 +97,9 @@ def _fact(event: f.Event) -> Words:
             return Words(f"configured by arcfold {event.settings.version}".strip())
         case f.PictureComplete():
             return Words("every kind has been listed")
+        case f.LeftoversSeen():
+            left = [f"{ref.kind} {ref.namespace}/{ref.name}" for ref in (*event.terminating, *event.standing)]
+            return Words("leftovers were looked for", "", (some(left) if left else "none",))
         case f.SessionOpened():
             return Words(f"session opened on scale set {event.scale_set_id}", "", _figures(event.statistics))
         case f.MessageReceived():
@@ -146,6 +149,8 @@ def _detail(effect: f.Effect) -> str:
             return str(effect.replicas)
         case c.Update():
             return some([*effect.spec, *effect.labels, *effect.annotations])
+        case c.ReleaseLeftovers():
+            return some([f"{ref.kind} {ref.name}" for ref in effect.refs])
         case c.HoldSession():
             return f"scale set {effect.scale_set_id}, capacity {effect.capacity}"
         case c.RecordEvent() | n.RecordFailure():

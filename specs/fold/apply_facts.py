@@ -40,6 +40,8 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
             inventory.store_template(state, event.digest, event.body)
         case f.PictureComplete():
             state.complete = True
+        case f.LeftoversSeen():
+            state.terminating, state.standing = event.terminating, event.standing
         case f.Configured():
             state.settings, state.fingerprint = event.settings, event.fingerprint
         case f.SessionOpened():

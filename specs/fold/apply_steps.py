@@ -91,6 +91,11 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
         case n.PlanRunnerSet():
             state.runner_sets[note.name] = RunnerSet(note.name, state.now)
             state.names_made += 1
+        case n.ForgetLeftovers():
+            state.terminating, state.standing, state.disowned = (
+                tuple(ref for ref in refs if ref not in note.refs)
+                for refs in (state.terminating, state.standing, state.disowned)
+            )
         case n.ForgetJobs():
             for job_id in note.ids:
                 state.demand.waiting.pop(job_id, None)

@@ -16,7 +16,7 @@ from events.objects import (
     SetObject,
 )
 from specs.fold.state import Listener, Registration, Runner, RunnerSet, State
-from specs.kube import names
+from specs.kube import chart, names
 from specs.kube.pods import is_gated
 from specs.machines import MACHINES_OF
 
@@ -58,6 +58,8 @@ def see(state: State, seen: AnyObject, *, direct: bool = False) -> None:
                 state.set.meta.annotations.get(names.RETRY),
             ):
                 state.retry_at = state.now
+            once_named = dict.fromkeys((*state.disowned, *chart.named_by(state.set))) if state.set else ()
+            state.disowned = tuple(ref for ref in once_named if ref not in chart.named_by(seen))
             state.set = seen
 
 

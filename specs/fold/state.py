@@ -14,6 +14,7 @@ from events.objects import (
     ListenerObject,
     PodObject,
     PodWarning,
+    Ref,
     RunnerObject,
     RunnerSetObject,
     SetObject,
@@ -196,6 +197,9 @@ class State(Struct, omit_defaults=True):
     rewrites: dict[str, str] = {}  # by kind: the digest of what was wanted when the cluster overruled it
     reported_typos: tuple[str, ...] = ()
     templates: dict[str, dict[str, Any]] = {}
+    terminating: tuple[Ref, ...] = ()  # leftovers, as the watcher last reported them
+    standing: tuple[Ref, ...] = ()
+    disowned: tuple[Ref, ...] = ()  # chart objects that an edit took out of the set's annotations
 
     order: HoldSession | None = None
     session: Session | None = None

@@ -10,16 +10,18 @@ from specs.fold.calls import (
     credentials_given_up,
     release_of,
     retry_time,
+    right_is_missing,
     set_has_finalizer,
     set_is_deleted,
     succeeded,
 )
 from specs.fold.views import View, present
-from specs.kube import names
+from specs.kube import chart, names
 from specs.listener.phases import LISTENER, SESSION, SessionPhase
 from specs.listener.queries import live_listeners
+from specs.scale_set.chart_objects import report_left_behind
 from specs.scale_set.desired import has_drifted
-from specs.scale_set.options import annotation, settings_of
+from specs.scale_set.options import settings_of
 from specs.scale_set.phases import ADMISSION, REGISTRATION, SET, AdmissionPhase, ChildPhase, RegistrationPhase
 from specs.scale_set.phases import SetPhase as P
 from specs.scale_set.queries import scale_set_id
@@ -103,6 +105,10 @@ def next_listener(v: View) -> float:
     return repeat_time(v.state, c.Create, Kind.LISTENER)
 
 
+def rights_given_up(v: View) -> float:
+    return v.track.failing_since + v.deadlines.credentials_patience
+
+
 def add_finalizer(v: View) -> Effects:
     yield c.AddFinalizer(v.set.ref, names.SET_FINALIZER)
 
@@ -133,9 +139,7 @@ def look_for_children(v: View) -> Effects:
 
 
 def release_chart_objects(v: View) -> Effects:
-    named = ((kind, annotation(v.state, key).strip()) for kind, key in names.CHART_OBJECTS)
-    refs = tuple(Ref(kind, v.state.namespace, name) for kind, name in named if name)
-    yield c.ReleaseChartObjects(refs, names.CHART_FINALIZER, v.set.ref)
+    yield c.ReleaseChartObjects(chart.named_by(v.set), names.CHART_FINALIZER, v.set.ref)
 
 
 def release(v: View) -> Effects:
@@ -236,8 +240,9 @@ SET_MACHINE = Machine[View](
     ),
     Phase(
         P.RELEASING_CHART,
-        "The chart's Secret, accounts and roles lose their finalizer.",
+        "The chart's Secret, accounts and roles lose their finalizer, as far as our rights reach.",
         go(P.RELEASING, when=succeeded),
+        at(rights_given_up, go=P.RELEASING, when=right_is_missing, do=report_left_behind),
         at(retry_time, go=P.RELEASING_CHART),
         call=release_chart_objects,
     ),

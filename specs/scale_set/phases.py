@@ -10,6 +10,7 @@ PAUSE = "AutoscalingRunnerSet.pause"
 BUDGET = "AutoscalingRunnerSet.budget"
 REWRITES = "AutoscalingRunnerSet.rewrites"
 TYPOS = "AutoscalingRunnerSet.annotations"
+LEFTOVERS = "AutoscalingRunnerSet.leftovers"
 
 
 class SetPhase(StrEnum):
@@ -66,6 +67,11 @@ class BudgetPhase(StrEnum):
     UNCHECKED = "Unchecked"
     KEEPING = "Keeping"
     KEPT = "Kept"
+
+
+class LeftoversPhase(StrEnum):
+    WAITING = "Waiting"
+    RELEASING = "Releasing"
 
 
 class ChildPhase(StrEnum):

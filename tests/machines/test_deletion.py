@@ -164,12 +164,12 @@ def test_the_charts_objects_are_released_in_order_and_the_set_last(world):
     ]
 
 
-def test_chart_objects_that_are_missing_or_not_named_are_skipped(world):
+def test_chart_objects_that_are_missing_are_skipped_and_unnamed_ones_found_by_their_labels(world):
     marks = {GH + "cleanup-kubernetes-mode-role-name": "absent", GH + "cleanup-github-secret-name": ""}
     ci = world.serve(annotations=marks)
     ci.delete()
     ci.until_gone(10)
-    assert protected(world) == ["Secret"]
+    assert protected(world) == []
 
 
 def test_a_forbidden_secret_is_skipped(world):

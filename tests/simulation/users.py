@@ -3,6 +3,7 @@
 from sandbox.manifests import CHART_VERSION
 from specs.kube import names
 from tests.world import HOST, URL, backup, fates
+from tests.world.sweeps import start_sweeps
 
 OTHER_URL = f"{HOST}/other-org"
 BAD_URL = "github.example.invalid/no-scheme"
@@ -40,6 +41,7 @@ class User:
 
     def __init__(self, world, name, namespace):
         self._world, self._random, self._name, self._namespace = world, world.random, name, namespace
+        start_sweeps(world)
         self._install()
 
     def _install(self):
@@ -190,13 +192,8 @@ class User:
         return self._namespace
 
     def create_again(self):
-        cluster = self._world.cluster
         if self.set.exists or not self._can_create() or not self._world.stormy:
             return None
-        # A set that went before it was claimed leaves the chart's finalizers to its user.
-        for obj in self.set.objects:
-            if cluster.peek(obj["kind"], self._namespace, name := obj["metadata"]["name"]):
-                cluster.patch(obj["kind"], self._namespace, name, {"metadata": {"finalizers": None}})
         self._install()
         return self.set.key
 

@@ -6,6 +6,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import msgspec
@@ -212,6 +213,18 @@ class Cluster:
         served = {entry.get("name") for entry in self._decode(self._check(response)).get("resources") or ()}
         return [kind for kind in CUSTOM_KINDS if RESOURCES[kind].plural not in served]
 
+    def crd_is_gone(self, kind: str) -> bool:
+        """Only on discovery's own word: a bare 404 may come from a proxy or a wrong address."""
+        groups = self._decode(self._check(self._transport.send("GET", "/apis")))
+        if groups.get("kind") != "APIGroupList":
+            return False
+        versions = (each for group in groups.get("groups") or () for each in group.get("versions") or ())
+        if all(each.get("groupVersion") != CUSTOM_API_VERSION for each in versions):
+            return True
+        found = self._decode(self._check(self._transport.send("GET", f"/apis/{CUSTOM_API_VERSION}")))
+        served = {entry.get("name") for entry in found.get("resources") or ()}
+        return found.get("kind") == "APIResourceList" and RESOURCES[kind].plural not in served
+
     def _read(self, resource: Resource, path: str, query: Mapping[str, str | int] | None = None) -> Object:
         return self._decode(self._check(self._transport.send("GET", path, query), resource))
 
@@ -265,6 +278,26 @@ class Cluster:
         except (ValueError, RecursionError):
             words = f"{self.host} did not answer like a Kubernetes API server: check the cluster's address"
             raise CallFailed(Cause.UNAVAILABLE, scrub(words)) from None
+
+
+def is_for_want_of_crd(cluster: Cluster, kind: str, failed: CallFailed) -> bool:
+    """Whether a request failed because this kind's CRD is gone, and so all of its objects are."""
+    if (failed.cause, failed.failure.status) != (Cause.UNAVAILABLE, 404) or kind not in CUSTOM_KINDS:
+        return False
+    try:
+        return cluster.crd_is_gone(kind)
+    except CallFailed:
+        return False
+
+
+@contextmanager
+def unless_crd_is_gone(cluster: Cluster, kind: str) -> Iterator[None]:
+    """For requests that have nothing to find or do if there is no object of this kind."""
+    try:
+        yield
+    except CallFailed as failed:
+        if not is_for_want_of_crd(cluster, kind, failed):
+            raise
 
 
 class _FencedBody:

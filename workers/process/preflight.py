@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -45,23 +45,34 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
         # These few requests are not paced, so that a low --api-qps does not delay the start.
         with closing(Transport(find_kubeconfig(kubeconfig), 1, 0.0, _CHECK_TIMEOUT_S)) as transport:
             os.environ[CHECKED_CONTEXT] = transport.destination.context
-            _await_crds(Cluster(transport))
+            _await_crds(Cluster(transport), config)
             _check_rights(transport, config)
             check_fields_are_kept(transport, config.settings.namespace)
     except (ClusterError, CallFailed) as problem:
         raise StartupProblem(str(problem)) from None
 
 
-def _await_crds(cluster: Cluster) -> None:
+def _await_crds(cluster: Cluster, config: Config) -> None:
     """Discovery lags behind CRDs that were applied a moment ago."""
     deadline = time.monotonic() + DISCOVERY_PATIENCE_S
     while missing := cluster.missing_kinds():
         if time.monotonic() > deadline:
+            if _has_objects(cluster, config, [kind for kind in CUSTOM_KINDS if kind not in missing]):
+                return  # the CRDs are being deleted, and the others wait for our finalizers
             what = (
                 "arcfold's CRDs" if len(missing) == len(CUSTOM_KINDS) else f"the CRD of {', '.join(missing)}"
             )
             raise StartupProblem(f"the cluster at {cluster.host} lacks {what}: run `{INSTALL_CRDS}`")
         time.sleep(0.2)
+
+
+def _has_objects(cluster: Cluster, config: Config, kinds: list[str]) -> bool:
+    for kind in kinds:
+        namespace = config.settings.namespace if kind == Kind.LISTENER else config.watch_namespace or None
+        with suppress(CallFailed):
+            if next(cluster.pages(kind, namespace))[0]:
+                return True
+    return False
 
 
 def _check_rights(transport: Transport, config: Config) -> None:

@@ -1,5 +1,6 @@
 """Lists and watches the five kinds."""
 
+import builtins
 import queue
 import random
 import threading
@@ -14,11 +15,13 @@ from events.failures import CallFailed
 from events.objects import Kind
 from specs.kube.names import RUNNER_POD_SELECTOR
 from workers.kube import Cluster, Watch, WatchExpired
+from workers.kube.cluster import is_for_want_of_crd
 from workers.kube.watch import Batch
 from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import Outage
 from workers.process.threads import Vitals
+from workers.watcher.leftovers import Leftover, find_leftovers
 from workers.watcher.routing import Listing, Sighting, sight, version_number
 
 log = structlog.get_logger()
@@ -27,16 +30,41 @@ News: TypeAlias = tuple[Kind, Batch]
 
 _BACKLOG_BATCHES = 64
 _RETRY_S = 1.0
+_AWAIT_CRD_S = 3.0
+_NO_OBJECT = "metadata.name=-"
 
 
 class Source:
-    """Where each kind is looked for."""
+    """Where each kind is looked for. With `outlives_crds`, a kind whose CRD is gone has no objects."""
 
-    def __init__(self, config: Config, cluster: Cluster) -> None:
+    def __init__(self, config: Config, cluster: Cluster, *, outlives_crds: bool = False) -> None:
+        self.without_crd: dict[Kind, CallFailed] = {}  # as of each kind's last list
         self._config = config
         self._cluster = cluster
+        self._outlives_crds = outlives_crds
 
     def list(self, kind: Kind) -> Listing:
+        try:
+            listing = self._list(kind)
+        except CallFailed as failed:
+            if not self.lacks_crd(kind, failed):
+                raise
+            # The emptiness needs a version that is newer than any object of the kind ever was.
+            _, version = self._cluster.list(Kind.POD, self._namespace(Kind.POD), fields=_NO_OBJECT)
+            if kind not in self.without_crd:
+                log.warning("a CRD is gone, so its kind has no objects", error=str(failed))
+            self.without_crd[kind] = failed
+            return Listing(version_number(version), [])
+        self.without_crd.pop(kind, None)
+        return listing
+
+    def lacks_crd(self, kind: Kind, failed: CallFailed) -> bool:
+        return self._outlives_crds and is_for_want_of_crd(self._cluster, kind, failed)
+
+    def leftovers(self) -> builtins.list[Leftover]:
+        return find_leftovers(self._cluster, self._config.settings.namespace, self._config.watch_namespace)
+
+    def _list(self, kind: Kind) -> Listing:
         sightings: list[Sighting] = []
         version = ""
         for items, page_version in self._cluster.pages(kind, self._namespace(kind), labels=_labels(kind)):
@@ -96,6 +124,7 @@ class Feeds:
             try:
                 for batch in watch:
                     self._outage.over()
+                    self._source.without_crd.pop(kind, None)
                     version = batch[-1][1].get("metadata", {}).get("resourceVersion") or version
                     self._offer((kind, batch))
             except WatchExpired:
@@ -103,8 +132,14 @@ class Feeds:
                 self.expired = True
                 return
             except CallFailed as failed:
-                self._outage.failed(failed)
-                pause_s = max(pause_s, failed.failure.retry_after_s)
+                if not self._source.lacks_crd(kind, failed):
+                    self._outage.failed(failed)
+                    pause_s = max(pause_s, failed.failure.retry_after_s)
+                elif kind in self._source.without_crd:
+                    pause_s = _AWAIT_CRD_S
+                else:  # the watch may have ended before it showed the last deletions
+                    self.expired = True
+                    return
             self._closed.wait(began + pause_s - time.monotonic())
 
     def _offer(self, news: News) -> None:

@@ -19,6 +19,7 @@ from workers.process.outage import Outage, RedisOutage
 from workers.process.threads import Vitals
 from workers.watcher.feeds import Feeds, Source
 from workers.watcher.routing import CHILDREN_FIRST, Deliveries, Router
+from workers.watcher.sweeps import Sweeps
 
 log = structlog.get_logger()
 
@@ -31,7 +32,7 @@ _STOP_S = 2.0
 
 def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
     store, vitals = connect(config.redis_url), Vitals(stop)
-    watcher = Watcher(config, Source(config, cluster), store, vitals, stop)
+    watcher = Watcher(config, Source(config, cluster, outlives_crds=True), store, vitals, stop)
     if config.metrics_addr:
         from workers.metrics.series import REGISTRY
         from workers.metrics.sets import SetGauges
@@ -106,8 +107,10 @@ class Rounds:
         self._watcher = watcher
         self._term = term
         self._router = Router(watcher.config.watch_namespace)
+        self._sweeps = Sweeps(watcher.source.leftovers, self._router, self.ended)
 
     def run(self) -> None:
+        self._watcher.vitals.start("sweeps", self._sweeps.run)
         retry_s = _ROUND_SPACING_S
         while not self.ended.is_set():
             try:
@@ -131,6 +134,7 @@ class Rounds:
         listings = {kind: watcher.source.list(kind) for kind in CHILDREN_FIRST}
         watcher.api_outage.over()
         self._deliver(self._router.listed(listings, unlisted, watcher.store.live_sets()), unlisted)
+        self._sweeps.begin_again()
         versions = {kind: listing.version for kind, listing in listings.items()}
         return Feeds(watcher.source, versions, watcher.api_outage, watcher.vitals)
 
@@ -145,6 +149,7 @@ class Rounds:
                         joint.events += delivery.events
                         joint.whole |= delivery.whole
                 self._deliver(merged, {})
+                self._deliver(self._sweeps.take(), {})
                 if time.monotonic() >= earliest_end and (feeds.expired or self._is_round_wanted()):
                     return
         finally:

@@ -57,6 +57,7 @@ class Router:
     """One per term as the active watcher. With a `namespace`, listeners of other namespaces are ignored."""
 
     def __init__(self, namespace: str = "") -> None:
+        self.sets_gone = 0  # grows with each deletion that a watch shows
         self._namespace = namespace
         self._sets: dict[str, dict[_Id, Sighting]] = {}
         self._routes: dict[_Id, str] = {}
@@ -104,10 +105,23 @@ class Router:
             key = self._update(sighting, deliveries)
             if change == "DELETED":
                 self._remove(sighting, key, deliveries)
+                self.sets_gone += kind is Kind.SET
             elif key and is_new_set:
                 deliveries[key].events += self._inventory(key)
                 deliveries[key].whole = True
         return {key: delivery for key, delivery in deliveries.items() if delivery.events}
+
+    def scale_sets(self) -> list[tuple[SetObject, dict[str, dict[str, Any]]]]:
+        """Each with its templates."""
+        everything = (each for objects in self._sets.values() for each in objects.values())
+        return [(each.object, each.templates) for each in everything if isinstance(each.object, SetObject)]
+
+    def knows(self, key: str) -> bool:
+        return key in self._sets
+
+    def told(self, key: str, event: Event) -> Delivery:
+        """A set of which nothing is left may have no log, and then this begins a whole one."""
+        return Delivery([event]) if self.knows(key) else Delivery([event, *self._inventory(key)], whole=True)
 
     def _update(self, sighting: Sighting, deliveries: Deliveries) -> str | None:
         key = self._route_or_queue(sighting)

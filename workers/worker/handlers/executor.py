@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -9,12 +10,14 @@ import structlog
 from events import commands as c
 from events.facts import Outcome
 from events.failures import CallFailed, Cause, Failure
-from events.objects import Ref
+from events.objects import Kind, Ref
 from events.scrub import scrub
 from specs.fold.engine import Dispatch
+from specs.kube import names
 from workers.github import Connections
 from workers.kube import Cluster
-from workers.worker.handlers import objects, runners, scale_sets
+from workers.kube.cluster import is_for_want_of_crd
+from workers.worker.handlers import leftovers, objects, runners, scale_sets
 from workers.worker.handlers.notices import Notices
 from workers.worker.handlers.rights import OptionalRights
 from workers.worker.handlers.task import ClaimLost, Task
@@ -32,7 +35,8 @@ HANDLERS: dict[type, Callable[[Task, Any], None]] = {
     c.Look: objects.look,
     c.FindRunners: objects.find_runners,
     c.RemoveListenerParts: objects.remove_listener_parts,
-    c.ReleaseChartObjects: objects.release_chart_objects,
+    c.ReleaseChartObjects: leftovers.release_chart_objects,
+    c.ReleaseLeftovers: leftovers.release_leftovers,
     c.CreateRunner: runners.create_runner,
     c.CreatePod: runners.create_pod,
     c.RemovePod: runners.remove_pod,
@@ -52,6 +56,8 @@ HANDLERS: dict[type, Callable[[Task, Any], None]] = {
     c.LabelScaleSet: scale_sets.label,
     c.DeleteScaleSet: scale_sets.delete,
 }
+
+_ON_ONE_OBJECT = (c.Update, c.WriteStatus, c.WriteReplicas, c.AddFinalizer, c.AddAnchor, c.Release, c.Delete)
 
 
 class Executor:
@@ -77,7 +83,12 @@ class Executor:
         try:
             HANDLERS[type(command)](task, command)
         except CallFailed as error:
-            failure = _given_the_binding(task, command, error.failure)
+            if isinstance(command, _ON_ONE_OBJECT) and is_for_want_of_crd(
+                task.cluster, command.ref.kind, error
+            ):
+                task.gone.append(command.ref)
+            else:
+                failure = _given_the_binding(task, command, error.failure)
         except ClaimLost:
             raise
         except Exception as error:
@@ -93,14 +104,39 @@ def _given_the_binding(task: Task, command: object, failure: Failure) -> Failure
         command, c.DeleteScaleSet | c.DeregisterRunner
     ):
         return failure
-    if not command.manager_binding or command.access.vault:
+    if command.access.vault or not (name := command.manager_binding or _binding_of_lost_set(task, command)):
         return failure
+    fate = _fate_of(task, Ref("RoleBinding", command.access.namespace, name))
+    words = f"{failure.message}; RoleBinding {name} {fate}"
+    return Failure(Cause.CREDENTIALS_MISSING, words) if fate else failure
+
+
+def _binding_of_lost_set(task: Task, command: c.DeleteScaleSet | c.DeregisterRunner) -> str:
+    """A set that was removed by force took its annotations with it, so the chart's name is assumed."""
+    if not isinstance(command, c.DeregisterRunner):
+        return ""
+    namespace = command.access.namespace
+    with suppress(CallFailed):
+        runner = task.read(Ref(Kind.RUNNER.value, namespace, command.name))
+        name = runner and (runner["metadata"].get("labels") or {}).get(names.SET_NAME_LABEL)
+        if name and not leftovers.read_set(task, Ref(Kind.SET.value, namespace, name)):
+            return f"{name}-gha-rs-manager"
+    return ""
+
+
+def _fate_of(task: Task, ref: Ref) -> str:
+    """Empty while the binding serves us, or may yet be mended."""
     try:
-        binding = task.read(Ref("RoleBinding", command.access.namespace, command.manager_binding))
+        binding = task.read(ref)
     except CallFailed:
-        return failure
-    if binding:
-        return failure
-    return Failure(
-        Cause.CREDENTIALS_MISSING, f"{failure.message}; RoleBinding {command.manager_binding} is gone"
-    )
+        return ""
+    if not binding:
+        return "is gone"
+    if binding["metadata"].get("deletionTimestamp"):
+        try:
+            # Its Role allows this, so a refusal means that the Role is gone or another account is named.
+            task.cluster.find(ref.kind, ref.namespace, ref.name)
+        except CallFailed as error:
+            if error.cause == Cause.FORBIDDEN:
+                return "is being deleted, and grants this controller nothing"
+    return ""

@@ -1,4 +1,4 @@
-"""Commands on the custom resources and on the chart's objects."""
+"""Commands on the custom resources, and on what they own."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,7 @@ from events.objects import Kind, Ref
 from events.results import Written
 from specs.kube import names
 from specs.kube.parse import has_anchor
+from workers.kube.cluster import is_for_want_of_crd, unless_crd_is_gone
 from workers.worker.handlers.task import Raw, Task
 
 CONFLICT_RETRIES = 4
@@ -36,7 +37,7 @@ def update(task: Task, command: c.Update) -> None:
         about = {"labels": command.labels, "annotations": command.annotations}
         return {"metadata": {key: value for key, value in about.items() if value}, "spec": spec}
 
-    _amend(task, command.ref, patch_for)
+    amend(task, command.ref, patch_for)
 
 
 def add_finalizer(task: Task, command: c.AddFinalizer) -> None:
@@ -46,13 +47,13 @@ def add_finalizer(task: Task, command: c.AddFinalizer) -> None:
             return None
         return {"metadata": {"finalizers": [*finalizers, command.finalizer]}}
 
-    _amend(task, command.ref, patch_for)
+    amend(task, command.ref, patch_for)
 
 
 def release(task: Task, command: c.Release) -> None:
     ref = command.ref
     if command.others or not command.ours or not _release_unread(task, ref, command.ours):
-        _amend(task, ref, lambda raw: _without_finalizers(raw, command.ours))
+        amend(task, ref, lambda raw: without_finalizers(raw, command.ours))
     if command.delete and ref not in task.gone:
         delete(task, c.Delete(ref))
 
@@ -75,15 +76,23 @@ def write_replicas(task: Task, command: c.WriteReplicas) -> None:
 
 def look(task: Task, command: c.Look) -> None:
     for ref in command.refs:
-        if raw := (task.read_same(ref) if ref.uid else task.read(ref)):
+        try:
+            raw = task.read_same(ref) if ref.uid else task.read(ref)
+        except CallFailed as error:
+            if not is_for_want_of_crd(task.cluster, ref.kind, error):
+                raise
+            raw = None
+            task.gone += [ref] if ref.uid else []
+        if raw:
             task.saw(ref.kind, raw)
 
 
 def find_runners(task: Task, command: c.FindRunners) -> None:
-    runners, _ = task.cluster.list(Kind.RUNNER, command.runner_set.namespace, labels=command.selector)
-    for raw in runners:
-        if _parent(raw) == command.runner_set.uid:
-            task.saw(Kind.RUNNER, raw)
+    with unless_crd_is_gone(task.cluster, Kind.RUNNER):
+        runners, _ = task.cluster.list(Kind.RUNNER, command.runner_set.namespace, labels=command.selector)
+        for raw in runners:
+            if _parent(raw) == command.runner_set.uid:
+                task.saw(Kind.RUNNER, raw)
 
 
 def keep_budget(task: Task, command: c.KeepBudget) -> None:
@@ -115,7 +124,7 @@ def add_anchor(task: Task, command: c.AddAnchor) -> None:
         owners = raw["metadata"].get("ownerReferences")
         return {"metadata": {"ownerReferences": [*owners, owner]}} if owners and not has_anchor(raw) else None
 
-    _amend(task, command.ref, patch_for)
+    amend(task, command.ref, patch_for)
 
 
 def remove_listener_parts(task: Task, command: c.RemoveListenerParts) -> None:
@@ -132,22 +141,7 @@ def remove_listener_parts(task: Task, command: c.RemoveListenerParts) -> None:
                 raise
 
 
-def release_chart_objects(task: Task, command: c.ReleaseChartObjects) -> None:
-    def patch_for(raw: Raw) -> Raw | None:
-        patch, owner = _without_finalizers(raw, (command.finalizer,)), command.owner
-        if patch and owner and (present := task.read(owner)) and present["metadata"]["uid"] != owner.uid:
-            return None
-        return patch
-
-    for ref in command.refs:
-        try:
-            _amend(task, ref, patch_for)
-        except CallFailed as error:
-            if (ref.kind, error.cause) != ("Secret", Cause.FORBIDDEN):
-                raise
-
-
-def _amend(task: Task, ref: Ref, patch_for: Callable[[Raw], Raw | None]) -> None:
+def amend(task: Task, ref: Ref, patch_for: Callable[[Raw], Raw | None]) -> None:
     """Reads, then patches on condition that nothing changed between. A ref with no UID is not observed."""
     for attempts_left in reversed(range(CONFLICT_RETRIES)):
         raw = task.read_same(ref) if ref.uid else task.read(ref)
@@ -205,7 +199,7 @@ def _note(task: Task, ref: Ref, raw: Raw) -> None:
         task.saw(ref.kind, raw)
 
 
-def _without_finalizers(raw: Raw, ours: tuple[str, ...]) -> Raw | None:
+def without_finalizers(raw: Raw, ours: tuple[str, ...]) -> Raw | None:
     has = raw["metadata"].get("finalizers") or []
     kept = [each for each in has if each not in ours]
     return {"metadata": {"finalizers": kept or None}} if kept != has else None
