@@ -285,3 +285,14 @@ def test_an_old_listener_beyond_our_rights_is_reported_with_the_command(world):
     world.until(lambda: events(world, "ObjectsLeftBehind"), TWO_SWEEPS_S)
     assert f"kubectl -n old patch autoscalinglisteners/{old['metadata']['name']} " in world.events[-1].message
     assert ci.ready.reason == "Serving"
+
+
+def test_a_runner_without_an_owner_goes_even_if_a_restart_comes_between_its_release_and_its_deletion(world):
+    ci = world.serve(min_runners=1)
+    runner = only(ci.runners)
+    with world.fail(f"delete {Kind.RUNNER}"):
+        patch(world, runner, metadata={"ownerReferences": None})
+        world.lose_log()
+        world.until(lambda: not finalizers(current(world, runner)))
+        world.lose_log()
+    world.until(lambda: not current(world, runner))

@@ -207,7 +207,8 @@ def _key_of_stray(sighting: Sighting) -> str | None:
     found = sighting.object
     if not isinstance(found, RunnerObject) or (found.owner_uid and not found.deleting):
         return None
-    is_ours = sighting.set_label and not set(RUNNER_FINALIZERS).isdisjoint(found.finalizers)
+    # One without any finalizer may be ours too: we take them off before we delete it.
+    is_ours = sighting.set_label and (not found.finalizers or set(RUNNER_FINALIZERS) & set(found.finalizers))
     return f"{found.namespace}/{sighting.set_label}" if is_ours else None
 
 
