@@ -1,5 +1,6 @@
 """Finishes one scale set's deletion with the controller's own machines and commands, but without Redis."""
 
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -34,6 +35,7 @@ from workers.worker.handlers.leftovers import find_chart_objects, with_named
 _PARALLEL_CALLS = 8
 _LIST_INTERVAL_S = 1.0
 _COLLECTOR_FINALIZERS = {"foregroundDeletion", "orphan"}
+_REQUEST_ID = re.compile(r" \(request [^)]*\)")
 
 
 class _MemoryLog:
@@ -134,7 +136,8 @@ class Teardown:
             # Not `Fold.retired`, which also waits for job reports that only a session would bring.
             if not calls and not self._objects_left():
                 return
-            if (progress := self._progress()) not in (said, ""):
+            progress = self._progress()
+            if progress and _REQUEST_ID.sub("", progress) != _REQUEST_ID.sub("", said):
                 report(said := progress)
             now = time.monotonic()
             if self._objects_left() < fewest or self._fold.picture().counts.count(Tag.HAS_JOB):
