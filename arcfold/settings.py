@@ -92,6 +92,12 @@ GENERAL_SETTINGS = (
         format_duration(_DEFAULT.lease_s),
     ),
     Setting(
+        "outage-delay",
+        duration(),
+        "Ready says ControllerUnavailable once Redis, the watcher or the worker is out for about this long.",
+        format_duration(_DEFAULT.outage_delay_s),
+    ),
+    Setting(
         "retention", duration(), "How long a scale set's log is kept.", format_duration(_DEFAULT.retention_s)
     ),
     Setting(
@@ -198,6 +204,7 @@ def build_config(values: Mapping[str, Any]) -> Config:
         ),
         watch_namespace=values["watch_single_namespace"] or "",
         lease_s=values["lease"],
+        outage_delay_s=values["outage_delay"],
         retention_s=values["retention"],
         retention_bytes=values["retention_size"],
         retention_total_bytes=values["retention_total"],

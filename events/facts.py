@@ -61,6 +61,14 @@ class LeftoversSeen(Tagged, frozen=True):
     standing: tuple[Ref, ...] = ()  # listeners that nobody has deleted
 
 
+class WatcherLost(Tagged, frozen=True):
+    """A worker found no watcher at work, so what is known of the objects is old until they are listed."""
+
+
+class WatcherBack(Tagged, frozen=True):
+    """A worker found one again, though no list has come since `WatcherLost`."""
+
+
 class SessionOpened(Tagged, frozen=True):
     scale_set_id: int
     session_id: str
@@ -143,6 +151,8 @@ Event = (
     | Listed
     | PictureComplete
     | LeftoversSeen
+    | WatcherLost
+    | WatcherBack
     | SessionOpened
     | MessageReceived
     | SessionFailed

@@ -4,8 +4,11 @@ import asyncio
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +55,39 @@ def find(name: str) -> Path:
     if not program.exists():
         raise SandboxError(f"{program} is missing: delete {prefix}, and it will be installed again.")
     return program
+
+
+def find_promtool() -> Path:
+    """conda-forge builds Prometheus without it, so it is unpacked from apt's package."""
+    if on_path := shutil.which("promtool"):
+        return Path(on_path).absolute()
+    program = cache_directory() / "promtool"
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=program.parent) as folder:
+            try:
+                _unpack_promtool(Path(folder)).rename(program)
+            except (OSError, subprocess.CalledProcessError) as error:
+                raise SandboxError(
+                    f"Could not get promtool through apt ({error}). Put it on PATH."
+                ) from error
+    return program
+
+
+def _unpack_promtool(folder: Path) -> Path:
+    run = partial(subprocess.run, cwd=folder, capture_output=True)
+    (folder / "lists" / "partial").mkdir(parents=True)
+    # The machine's sources apply, but its lists and its hooks are left alone.
+    (folder / "apt.conf").write_text(
+        f'Dir::State::lists "{folder}/lists"; Dir::Cache "{folder}"; APT::Sandbox::User "root";\n'
+        'Acquire::Languages "none";\n#clear APT::Update;\n'
+    )
+    apt = ["apt-get", "--config-file", "apt.conf"]
+    run([*apt, "update"])
+    if run([*apt, "download", "promtool"]).returncode:  # older releases have no package of its own
+        run([*apt, "download", "prometheus"], check=True)
+    run(["dpkg", "--extract", *folder.glob("*.deb"), "."], check=True)
+    return folder / "usr" / "bin" / "promtool"
 
 
 def _install_once(package: Package, prefix: Path) -> None:

@@ -30,7 +30,9 @@ from specs.scale_set.registration import REGISTRATION_MACHINE
 from specs.scale_set.rewrites import REWRITES_MACHINE
 from specs.scale_set.schedule import SCHEDULE_MACHINE
 from specs.scale_set.typos import TYPOS_MACHINE
+from specs.status.lookout import LOOKOUT_MACHINE
 from specs.status.progress import INHERITANCE_MACHINE, PROGRESS_MACHINE
+from specs.status.sight import SIGHT_MACHINE
 from specs.status.writers import (
     LISTENER_STATUS_MACHINE,
     REPLICAS_MACHINE,
@@ -47,6 +49,7 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.RUNNER, VERDICT_MACHINE),
     (Kind.RUNNER, MARKS_MACHINE),
     (Kind.RUNNER, RUNNER_STATUS_MACHINE),
+    (None, SIGHT_MACHINE),
     (Kind.SET, SCHEDULE_MACHINE),
     (Kind.SET, ADMISSION_MACHINE),
     (Kind.SET, REGISTRATION_MACHINE),
@@ -79,8 +82,11 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, SET_STATUS_MACHINE),
 )
 
-# The poller is drawn and checked like the rest, but listener processes run it, not the fold.
-MACHINES: tuple[Machine[Any], ...] = (*(machine for _, machine in RUN_ORDER), POLLER_MACHINE)
+# All others judge by objects, and are held while no watcher reports those.
+RUN_WHILE_BLIND = (SIGHT_MACHINE, SESSION_MACHINE)
+
+# The last two are drawn and checked like the rest, but processes run them outside the fold.
+MACHINES: tuple[Machine[Any], ...] = (*(machine for _, machine in RUN_ORDER), POLLER_MACHINE, LOOKOUT_MACHINE)
 MACHINES_OF = {kind: tuple(machine.name for its, machine in RUN_ORDER if its == kind) for kind in Kind}
 
 _SHOWN = [

@@ -63,11 +63,11 @@ def command(name: str | None, file: str | None, output: str, **values: Any) -> i
 
 def _from_cluster(target: Target, values: dict[str, Any]) -> Answer:
     from arcfold.explain.from_cluster import answer_from_cluster
+    from arcfold.explain.heartbeat import reading_heartbeats
     from arcfold.explain.logs import Logs
-    from arcfold.report.from_cluster import reading
 
     url = _redis_url(values)
-    with reading(values) as reader, closing(Logs(url if target.name else None)) as logs:
+    with reading_heartbeats(values) as reader, closing(Logs(url if target.name else None)) as logs:
         return answer_from_cluster(reader, logs, target)
 
 

@@ -4,9 +4,10 @@ from typing import Any
 import click
 
 from arcfold.explain.diagnose import report_on
+from arcfold.explain.heartbeat import reading_heartbeats
 from arcfold.explain.render import to_json
 from arcfold.explain.target import Target, one_set, parse_target
-from arcfold.report.from_cluster import Reader, reading
+from arcfold.report.from_cluster import Reader
 from arcfold.settings import CLUSTER_SETTINGS, with_settings
 from arcfold.status import views
 
@@ -22,7 +23,7 @@ def command(name: str | None, output: str, watch: bool, **values: Any) -> None:
     NS/ alone shows the sets of one namespace.
     """
     target = parse_target(name)
-    with reading(values) as reader:
+    with reading_heartbeats(values) as reader:
         if not watch:
             click.echo(_view(reader, target, output, indent=2))
             return

@@ -35,6 +35,7 @@ PROBLEMS: dict[str, str] = {
     Reason.JOBS_NOT_STARTING: "Jobs wait, and no runner takes them.",
     Reason.WRITE_REFUSED: "The cluster refuses or undoes a write of the controller.",
     Reason.STALLED: "The set gets nowhere, for a cause that arcfold has no name for.",
+    Reason.CONTROLLER_UNAVAILABLE: "The controller is not at work, so new jobs wait.",
     INTERNAL_ERROR: "arcfold has met a fault of its own on this set.",
 }
 _USUAL_FIXES: dict[str, str] = {
@@ -54,7 +55,7 @@ def of_diagnosis(found: Diagnosis) -> Finding:
 
 
 def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[Finding]:
-    if scene.source is not Source.LOG:
+    if scene.source is not Source.LOG and ready.reason != Reason.CONTROLLER_UNAVAILABLE:
         yield from _stale(scene, seen, ready)
     if not ready.ok:
         yield of_diagnosis(stored(ready.reason, ready.message, scene.key, since=ready.since))

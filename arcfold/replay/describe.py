@@ -100,6 +100,10 @@ def _fact(event: f.Event) -> Words:
         case f.LeftoversSeen():
             left = [f"{ref.kind} {ref.namespace}/{ref.name}" for ref in (*event.terminating, *event.standing)]
             return Words("leftovers were looked for", "", (some(left) if left else "none",))
+        case f.WatcherLost():
+            return Words("no watcher is at work")
+        case f.WatcherBack():
+            return Words("a watcher is at work again")
         case f.SessionOpened():
             return Words(f"session opened on scale set {event.scale_set_id}", "", _figures(event.statistics))
         case f.MessageReceived():

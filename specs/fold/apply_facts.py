@@ -36,6 +36,11 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
             _message(state, event, touched)
         case f.Listed():
             touched.update(inventory.reconcile_list(state, event.kind, event.version, event.uids))
+            state.watcher_lost, state.watcher_back_at = False, 0.0
+        case f.WatcherLost():
+            state.watcher_lost = True
+        case f.WatcherBack():
+            state.watcher_lost, state.watcher_back_at = False, state.now
         case f.TemplateSeen():
             inventory.store_template(state, event.digest, event.body)
         case f.PictureComplete():

@@ -21,15 +21,17 @@ from specs.fold.state import State, Track
 from specs.fold.views import ListenerView, Picture, RunnerSetView, RunnerView, View
 from specs.kube.build import body_for
 from specs.listener.phases import SESSION, SessionPhase
-from specs.machines import RUN_ORDER
+from specs.machines import RUN_ORDER, RUN_WHILE_BLIND
 from specs.runner.context import Context, context_of
 from specs.status.phases import WRITERS
+from specs.status.sight import is_blind
 from statemachine import Machine, Move, Taken
 
 MOST_MOVES_OF_ONE_SUBJECT = 200
 
 _RUNNER_MACHINES = tuple(machine for kind, machine in RUN_ORDER if kind == Kind.RUNNER)
 _OTHER_MACHINES = tuple((kind, machine) for kind, machine in RUN_ORDER if kind != Kind.RUNNER)
+_BLIND_MACHINES = tuple((kind, machine) for kind, machine in RUN_ORDER if machine in RUN_WHILE_BLIND)
 
 
 class EndlessDecision(Exception):
@@ -79,7 +81,8 @@ class Fold:
         steps: list[Step] = []
         set_moves = 0
         while True:
-            self._run_runners(steps)
+            if not is_blind(state):
+                self._run_runners(steps)
             if not self._step_set(steps):
                 break
             set_moves += 1
@@ -117,6 +120,8 @@ class Fold:
     @property
     def next_deadline(self) -> float | None:
         """When to decide again if nothing happens before; valid after `decide`."""
+        if is_blind(self.state):
+            return self._set_deadline
         timers = self._timers
         while timers and self._deadlines.get(timers[0][1]) != timers[0][0]:
             heapq.heappop(timers)
@@ -193,7 +198,7 @@ class Fold:
         picture = self.picture()
         self._set_deadline = None
         by_kind = self._subjects()
-        for kind, machine in _OTHER_MACHINES:
+        for kind, machine in _BLIND_MACHINES if is_blind(self.state) else _OTHER_MACHINES:
             view, subjects = by_kind[kind]
             for subject, born in subjects:
                 outcome = self._step(machine, view, picture, subject, born, steps)

@@ -27,6 +27,7 @@ class Reason(StrEnum):
     JOBS_NOT_STARTING = "JobsNotStarting"
     WRITE_REFUSED = "WriteRefused"
     STALLED = "Stalled"
+    CONTROLLER_UNAVAILABLE = "ControllerUnavailable"  # written by a lookout, never by the fold
 
 
 # The reason that a worker writes when it cannot fold a set at all.

@@ -17,7 +17,7 @@ from specs.scale_set.options import bounds
 from specs.scale_set.phases import PAUSE, SET, PausePhase, SetPhase
 from specs.scale_set.windows import parse_schedule
 from specs.status.ready import readiness
-from specs.status.shown import ready_condition
+from specs.status.shown import covered_condition
 
 Status = dict[str, Any]
 
@@ -86,7 +86,7 @@ def of_set(picture: Picture, shown: Status) -> Status:
     state = picture.state
     generation, phase = present(state.set).generation, state.phase(SET)
     current, counts = _counts(picture, "")
-    ready, before = readiness(picture), ready_condition(shown)
+    ready, before = readiness(picture), covered_condition(shown)
     since = before.get("lastTransitionTime") if before.get("reason") == ready.reason else None
     condition = {
         "type": "Ready",
@@ -94,7 +94,7 @@ def of_set(picture: Picture, shown: Status) -> Status:
         "reason": str(ready.reason),
         "message": ready.message,
         "observedGeneration": generation,
-        "lastTransitionTime": since or _timestamp(state.now),
+        "lastTransitionTime": since or format_timestamp(state.now),
     }
     status = {
         "phase": phase if phase in (SetPhase.RUNNING, SetPhase.OUTDATED) else "Pending",
@@ -112,11 +112,11 @@ def of_set(picture: Picture, shown: Status) -> Status:
 
 def _schedule(state: State) -> Status:
     (minimum, maximum), until = bounds(state), state.schedule.until
-    shown = {"minRunners": minimum, "maxRunners": maximum, "nextChange": until and _timestamp(until)}
+    shown = {"minRunners": minimum, "maxRunners": maximum, "nextChange": until and format_timestamp(until)}
     return {key: value for key, value in shown.items() if value not in (None, UNBOUNDED)}
 
 
-def _timestamp(moment: float) -> str:
+def format_timestamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 

@@ -14,6 +14,16 @@ class Fix(StrEnum):
     UNDONE = "Exempt it from the admission policy or the controller that changes it"
     STALLED = "Look at what that phase waits for; if the cause is not plain, please report it with an export"
 
+    # The controller itself
+    REDIS = "Check that Redis runs and has memory left, and that REDIS_URL leads to it"
+    WATCHER = "Start or restart `arcfold watch`, and read its log"
+    WORKER = "Start or restart `arcfold work`, and read its log"
+    BOTH_ROLES = "Start or restart `arcfold watch` and `arcfold work`, and read their logs"
+    ALL_ROLES = (
+        "Start `arcfold run`, or `arcfold watch`, `arcfold listen` and `arcfold work`; "
+        "the last log line of one that cannot start names the fix"
+    )
+
     # GitHub
     OUTAGE = f"{_RETRIED}; check GitHub's status, and the network and proxy on the way"
     SECRET_MISSING = "Create it, or correct its name in the spec"
@@ -89,6 +99,7 @@ class Fix(StrEnum):
 class Meanwhile(StrEnum):
     LAST_GOOD_SPEC = "Until then the set keeps serving on its last good spec"
     DEFAULT = "Until then the default applies"
+    JOBS_GO_ON = "Running jobs go on, and the set then recovers by itself"
 
 
 def resume(key: str) -> str:

@@ -29,3 +29,20 @@ class InheritancePhase(StrEnum):
     UNREAD = "Unread"
     CARRYING = "Carrying"
     OVER = "Over"
+
+
+SIGHT = "AutoscalingRunnerSet.sight"
+
+
+class SightPhase(StrEnum):
+    WATCHED = "Watched"
+    BLIND = "Blind"
+
+
+LOOKOUT = "AutoscalingRunnerSet.lookout"
+
+
+class LookoutPhase(StrEnum):
+    DOUBTING = "Doubting"
+    VOUCHING = "Vouching"
+    REPORTING = "Reporting"

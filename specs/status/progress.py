@@ -10,7 +10,7 @@ from specs.status import ready
 from specs.status.diagnosis import Reason
 from specs.status.phases import INHERITANCE, PROGRESS, InheritancePhase
 from specs.status.phases import ProgressPhase as P
-from specs.status.shown import inherited, ready_condition, since_of
+from specs.status.shown import covered_condition, inherited, shows_outage, since_of
 from statemachine import Machine, Phase, after, at, go
 
 RECONCILING_LIMIT_S = 120.0
@@ -46,14 +46,15 @@ def job_wait_limit(v: View) -> float:
 
 def stall_time(v: View) -> float | None:
     """Jobs are old when some trouble ends, so a set that has just recovered gets time to start them."""
-    due, shown = job_wait_limit(v), ready_condition(v.set.status).get("reason")
+    due, shown = job_wait_limit(v), covered_condition(v.set.status).get("reason")
     if due > v.now:
         return due
     if not is_unexplained(v):
         return None
     if (serving_since := since_of(v.set.status, Reason.SERVING)) is not None:
         return max(due, serving_since + min(RECOVERY_TIME_S, v.deadlines.job_wait_limit))
-    return due if shown == Reason.STALLED or is_reconciling(v) else None
+    is_held_up = is_reconciling(v) and not shows_outage(v.set.status)
+    return due if shown == Reason.STALLED or is_held_up else None
 
 
 def reconciling_limit(v: View) -> float | None:

@@ -6,6 +6,9 @@ from specs.fold.state import State
 from specs.kube.parse import timestamp
 from specs.status.diagnosis import Diagnosis, Reason, stored
 
+# The type under which a lookout keeps the diagnosis that ControllerUnavailable has replaced.
+COVERED = "ReadyBeforeOutage"
+
 # These take time to find out. Any other follows from the objects at once.
 _LEARNT = frozenset(
     {
@@ -18,7 +21,20 @@ _LEARNT = frozenset(
 
 
 def ready_condition(status: dict[str, Any]) -> dict[str, Any]:
-    return next((each for each in status.get("conditions") or () if each.get("type") == "Ready"), {})
+    return _condition(status, "Ready")
+
+
+def shows_outage(status: dict[str, Any]) -> bool:
+    return ready_condition(status).get("reason") == Reason.CONTROLLER_UNAVAILABLE
+
+
+def covered_condition(status: dict[str, Any]) -> dict[str, Any]:
+    """What a fold last said, as far as the status still tells."""
+    return _condition(status, COVERED if shows_outage(status) else "Ready")
+
+
+def _condition(status: dict[str, Any], kind: str) -> dict[str, Any]:
+    return next((each for each in status.get("conditions") or () if each.get("type") == kind), {})
 
 
 def since_of(status: dict[str, Any], reason: Reason) -> float | None:
@@ -28,7 +44,7 @@ def since_of(status: dict[str, Any], reason: Reason) -> float | None:
 
 def inherited(state: State) -> Diagnosis | None:
     """The trouble that the set showed when this epoch first saw it, unless its spec has changed since."""
-    ready = ready_condition(state.first_status)
+    ready = covered_condition(state.first_status)
     if ready.get("reason") not in _LEARNT or not state.set:
         return None
     if ready.get("observedGeneration") != state.set.generation:

@@ -14,7 +14,7 @@ from specs.status import fields
 from specs.status.diagnosis import Reason
 from specs.status.phases import LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS, SET_STATUS
 from specs.status.phases import PublishPhase as P
-from specs.status.shown import ready_condition
+from specs.status.shown import ready_condition, shows_outage
 from statemachine import Action, Deadline, Guard, Machine, Phase, at
 
 V = TypeVar("V", bound=View)
@@ -41,7 +41,11 @@ def publisher(
 def _our_write_stands(v: View, seen: AnyObject) -> bool:
     """Nothing newer was seen, or whatever keeps undoing it would only do so again."""
     result = v.track.result
-    return isinstance(result, Written) and (seen.version <= result.version or v.track.repeats >= MOST_REPEATS)
+    if not isinstance(result, Written):
+        return False
+    # A lookout stops by itself, and nobody else would take back what it wrote.
+    is_futile = v.track.repeats >= MOST_REPEATS and not (seen is v.state.set and shows_outage(v.set.status))
+    return seen.version <= result.version or is_futile
 
 
 def _shown(v: View, seen: Any) -> dict[str, Any]:

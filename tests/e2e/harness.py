@@ -135,6 +135,8 @@ class Stage:
                     with suppress(ClusterError):
                         self.cluster.patch(*where, {"metadata": {"finalizers": None}})
                         self.cluster.delete(*where)
+        for each in self.cluster.list("ServiceAccount", HOME, "arcfold/heartbeat"):
+            self.cluster.delete("ServiceAccount", HOME, each["metadata"]["name"])
         self.box.redis.flush()
 
 

@@ -192,6 +192,11 @@ def test_single_namespace_mode_makes_no_cluster_wide_request_and_takes_an_extern
     reached = {each.get("namespace") for each in targets if each["resource"] != "selfsubjectaccessreviews"}
     assert reached == {home, stage.namespace}
 
+    heartbeat = ("ServiceAccount", home, f"arcfold-heartbeat-{stage.namespace}")
+    assert [each["kind"] for each in cluster.get(*heartbeat)["metadata"]["ownerReferences"]] == ["Role"]
+    helm("uninstall", "fold", "--namespace", home)
+    eventually(lambda: not cluster.get(*heartbeat))
+
 
 def test_the_chart_has_the_crds_and_the_version_of_the_code():
     shipped = list(yaml.safe_load_all((CHART / "crds" / "crds.yaml").read_text()))

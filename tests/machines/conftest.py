@@ -1,9 +1,11 @@
 import os
+from functools import partial
 
 import pytest
 
 from specs.fold.engine import Fold
 from specs.listener.poller import POLLER_MACHINE
+from specs.status.lookout import LOOKOUT_MACHINE
 from statemachine import Taken
 from tests.machines.ledger import VARIABLE, Ledger
 from tests.world import World, make_world, whole, world
@@ -25,14 +27,14 @@ def _record_moves(request, ledger, monkeypatch):
         pytest.skip("its moves are in the ledger already")
     taken = set()
     monkeypatch.setattr(Fold, "on_move", lambda *move: taken.add(move))
-    step = POLLER_MACHINE.step
 
-    def recording_step(state):
+    def recording_step(name, step, state):
         if isinstance(outcome := step(state), Taken):
-            taken.add((POLLER_MACHINE.name, state.phase, outcome.move))
+            taken.add((name, state.phase, outcome.move))
         return outcome
 
-    monkeypatch.setattr(POLLER_MACHINE, "step", recording_step)
+    for machine in (POLLER_MACHINE, LOOKOUT_MACHINE):
+        monkeypatch.setattr(machine, "step", partial(recording_step, machine.name, machine.step))
     yield
     ledger.record(request.node, taken)
 

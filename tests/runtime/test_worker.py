@@ -45,6 +45,7 @@ class ToyState(msgspec.Struct):
     settings: Settings | None = None
     fingerprint: str = ""
     complete: bool = True
+    watcher_lost: bool = False
     set: None = None
     wanted: dict[str, float] = {}  # when each call is due
 
@@ -116,6 +117,7 @@ def rig(server, monkeypatch):
 
     monkeypatch.setattr(driver, "Fold", ToyFold)
     monkeypatch.setattr(driver, "Ledger", NoLedger)
+    monkeypatch.setattr(fold_job.presence, "has_watcher", lambda _: True)
     monkeypatch.setattr(main, "Executor", lambda *_: SimpleNamespace(run=execute))
     monkeypatch.setattr(main, "report_isolated", lambda _, found, message: reports.append((found, message)))
     monkeypatch.setattr(main, "_FINISH_CALLS_S", 0.1)

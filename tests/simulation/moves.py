@@ -262,6 +262,16 @@ class Moves(User):
             self._for_a_while(world.listener.start)
         return role
 
+    def stay_dead(self):
+        """For minutes, while a job waits."""
+        world, part = self._world, self._random.choice(("watcher", "worker", "Redis"))
+        if not (found := self._registered()):
+            return None
+        with world.without(part):
+            world.github.queue_job(found.name, duration_s=2, scope=found.scope)
+            world.lull(world.controller_settings.deadlines.job_wait_limit + 100)
+        return part
+
     def drop_cache(self):
         worker, key = self._world.worker, self.set.key
         if key not in self._world.streams:
@@ -292,5 +302,6 @@ THEMES = (
     ("misreport_a_job", "strand_runner", "hit_pod", "edit_template", "outage", "cap_registrations"),
     ("break_session", "offer_while_paused", "kill_process", "lose_session", "lose_log"),
     ("rewrite_objects", "write_empty_keys", "hang_for_long", "edit_bounds", "lose_log", "delete_child"),
+    ("stay_dead", "set_fate", "hit_pod", "lose_log", "edit_template", "delete_set"),
     ("duplicate", "edit_duplicate", "restore", "delete_set", "kill_process"),
 )

@@ -1,4 +1,4 @@
-"""Two rules that hold all along: Serving is earned, and writes end."""
+"""Rules that hold all along: Serving is earned, an outage is named, and writes end."""
 
 from collections import defaultdict, deque
 
@@ -7,11 +7,13 @@ from events.settings import parse_duration
 from specs.kube import names
 
 SERVING_IN_VAIN = "Ready while a job waits"
+OUTAGE_UNSAID = "outage not reported"
 ENDLESS_WRITES = "writes without end"
 
 LOOK_S = 5
 # For the controller to notice and to say so, once nothing delays or fails its requests.
 SLACK_S = 70
+OUTAGE_SAID_S = 60
 WINDOW_S = 120
 MOST_WRITES = 30
 
@@ -20,6 +22,7 @@ class Promise:
     def __init__(self, world):
         self._world = world
         self._first_assigned, self._wrong_since = {}, {}
+        self._last_whole_at = world.now
         self._writes, self._last_status = defaultdict(deque), {}
         world.account.on_write = self._count
         world.after(LOOK_S, self._look)
@@ -27,6 +30,7 @@ class Promise:
     def _look(self):
         world = self._world
         world.after(LOOK_S, self._look)
+        self._look_for_an_outage()
         for key, scale_set in world.sets.items():
             job = None if world.stormy else self._overdue_job(scale_set)
             if not job or scale_set.ready.status != "True":
@@ -35,6 +39,19 @@ class Promise:
                 world.safety.broken(
                     SERVING_IN_VAIN, f"{key} says {scale_set.ready.reason}, but {job.name} waits"
                 )
+
+    def _look_for_an_outage(self):
+        world = self._world
+        dead = [role for role in ("watcher", "worker") if not getattr(world, role).running]
+        if world.stormy or not dead:
+            self._last_whole_at = world.now
+        elif world.now - self._last_whole_at > OUTAGE_SAID_S:
+            part = "Redis" if world.redis_is_down else dead[0]
+            for key, each in world.sets.items():
+                if each.exists and (
+                    each.ready.reason != "ControllerUnavailable" or part not in each.ready.message
+                ):
+                    world.safety.broken(OUTAGE_UNSAID, f"{key} says {each.ready.reason} without its {part}")
 
     def _overdue_job(self, scale_set):
         world = self._world

@@ -17,10 +17,11 @@ from specs.fold import apply_facts
 from specs.fold.engine import Fold
 from specs.kube import names
 from specs.listener import poller_rules
-from specs.status import ready
+from specs.status import outage, ready
 from tests.simulation import __main__ as simulate
 from tests.simulation import promise, run, weather
 from tests.world import safety
+from workers.process import lookout
 from workers.worker.handlers import executor, runners, scale_sets
 
 MOST_SEEDS = 400
@@ -114,6 +115,28 @@ def a_stall_goes_unsaid(monkeypatch):
     monkeypatch.setattr(ready, "_RANKED", tuple(each for each in ready._RANKED if each is not ready._stalled))
 
 
+def a_lookout_tells_no_set(monkeypatch):
+    favour(monkeypatch, "stay_dead")
+    monkeypatch.setattr(lookout, "outage_patch", lambda *_: None)
+
+
+def a_lookout_leaves_ready_true(monkeypatch):
+    favour(monkeypatch, "stay_dead")
+
+    def still_true(*arguments):
+        if patch := outage.outage_patch(*arguments):
+            patch["status"]["conditions"][0]["status"] = "True"
+        return patch
+
+    monkeypatch.setattr(lookout, "outage_patch", still_true)
+
+
+def a_lookout_names_the_wrong_part(monkeypatch):
+    favour(monkeypatch, "stay_dead")
+    unavailable = outage.unavailable
+    monkeypatch.setattr(outage, "unavailable", lambda missing: unavailable((outage.Part.REDIS,)))
+
+
 def an_undone_write_is_repeated_at_once(monkeypatch):
     favour(monkeypatch, "rewrite_objects")
     monkeypatch.setattr(apply_facts, "count_write", lambda state, write: None)
@@ -145,6 +168,9 @@ BUGS = {
     the_scale_set_is_never_deleted: run.LEAK,
     ready_hides_a_bad_spec: run.NOT_LIVE,
     a_stall_goes_unsaid: promise.SERVING_IN_VAIN,
+    a_lookout_tells_no_set: promise.OUTAGE_UNSAID,
+    a_lookout_leaves_ready_true: promise.SERVING_IN_VAIN,
+    a_lookout_names_the_wrong_part: promise.OUTAGE_UNSAID,
     an_undone_write_is_repeated_at_once: promise.ENDLESS_WRITES,
     canaries_never_rest: run.NOT_QUIET,
     timers_wake_no_runner: safety.COLD_FOLD_DIFFERS,

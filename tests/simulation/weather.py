@@ -1,6 +1,6 @@
 """A world in which, while the storm lasts, any hop may be slow and any request may fail."""
 
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from random import Random
 
 from msgspec.structs import replace
@@ -90,6 +90,18 @@ class StormyWorld(World):
         self.stormy = False
         self.run(seconds)
         self.stormy = True
+
+    @contextmanager
+    def without(self, part):
+        """Passing faults end first, since one of them might start the part again."""
+        self.calm_down()
+        self.lookouts.start()
+        role = getattr(self, part, None)
+        role.stop() if role else self.stop_redis()
+        yield
+        role.start() if role else self.start_redis(keep_data=self.random.random() < 0.5)
+        self.run(10)
+        self.lookouts.stop()
 
     def calm_down(self):
         self.stormy = False

@@ -25,6 +25,8 @@ World
     hold(command_type, times=, after_effect=, of=)            gives `commands` and `release()`
     issue_token(), revoke(token), forget_tokens(), vault      `vault` maps an entry's name to its JSON
     lose_log(), crash_worker(), crash_listener()              `worker` and `listener` also stop() and start()
+    watcher.stop(), start(), stop_redis(), start_redis(keep_data=)
+    lookouts.start(), stop(), cut_off, reporting              without them, no outage is reported
     watcher.pause(*kinds), resume(), drop(), repeat(kind), relist(), restart()
     kubelet.set_fate(fate, namespace, image, times), clear_fates()
     kubelet.oom_kill(pod), kill_listener(pod), evict(pod), preempt(pod), drain(pod), lose_node(pod)

@@ -17,11 +17,11 @@ class Listener:
         self._world = world
         self._drivers = {}
         self._connections = Connections(world)
-        self._running = True
+        self.running = True
         world.github.world.wake_polls = self._wake_polls
 
     def nudge(self, key):
-        if self._running:
+        if self.running:
             if key not in self._drivers:
                 self._drivers[key] = Driver(self._world, self._connections, key)
             self._drivers[key].wake()
@@ -34,10 +34,10 @@ class Listener:
         """Like `kill -9`: the sessions stay open at GitHub."""
         for driver in self._drivers.values():
             driver.die()
-        self._drivers, self._connections, self._running = {}, Connections(self._world), False
+        self._drivers, self._connections, self.running = {}, Connections(self._world), False
 
     def start(self):
-        self._running = True
+        self.running = True
         self.nudge_all()
 
     def forget_tokens(self):
@@ -68,7 +68,7 @@ class Driver:
 
     def _run(self):
         self._awake = False
-        if not self._dead:
+        if not self._dead and not self._world.redis_is_down:
             with self._world.on_behalf_of(self._key):
                 self._drive(self._world.streams[self._key])
 

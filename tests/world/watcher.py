@@ -11,6 +11,7 @@ _KINDS = {kind.value: kind for kind in Kind}
 
 class Watcher:
     def __init__(self, world):
+        self.running = True
         self._world = world
         self._router = Router()
         self._queues = {kind: [] for kind in Kind}
@@ -38,12 +39,22 @@ class Watcher:
         self._queues[kind][:0] = self._last_batch[kind]
         self._schedule(kind)
 
+    def stop(self):
+        self.running, self._listing = False, None
+
+    def start(self):
+        """It counts as running once it has listed."""
+        self.running = None
+        self.restart()
+
     def restart(self):
         self._router = Router()
         self.relist()
 
     def relist(self):
         """Each kind is listed at a moment of its own."""
+        if self.running is False:
+            return
         listings = self._listing = {}
         unlisted = {key: stream.epoch for key, stream in self._world.streams.items() if stream.unlisted}
 
@@ -59,7 +70,7 @@ class Watcher:
             if len(listings) < len(CHILDREN_FIRST):
                 self._world.soon("list", list_next)
                 return
-            self._listing = None
+            self.running, self._listing = True, None
             logged = [key for key, stream in self._world.streams.items() if not stream.retired]
             self._deliver(self._router.listed(listings, unlisted, logged), unlisted)
             for each in Kind:
@@ -92,7 +103,12 @@ class Watcher:
 
     def _flush(self, kind):
         self._scheduled.remove(kind)
-        if kind not in self._paused and self._listing is None and (batch := self._queues[kind]):
+        if (
+            self.running
+            and kind not in self._paused
+            and self._listing is None
+            and (batch := self._queues[kind])
+        ):
             self._queues[kind], self._last_batch[kind] = [], batch
             self._deliver(self._router.watched(kind, batch), {})
 

@@ -15,6 +15,7 @@ from tests.world.faults import Fault, Faults, Hold
 from tests.world.github import HOST
 from tests.world.kubelet import Kubelet
 from tests.world.listener import Listener
+from tests.world.lookouts import Lookouts
 from tests.world.replay import replay_difference
 from tests.world.safety import REPLAY_DIFFERS, TOKEN_PREFIX, Safety
 from tests.world.scale_set import ScaleSet
@@ -50,6 +51,7 @@ class World:
         self.kubelet = Kubelet(self)
         self.account = Account(self, further_rights)
         self.watcher, self.worker, self.listener = Watcher(self), Worker(self), Listener(self)
+        self.lookouts, self.redis_is_down = Lookouts(self), False
         self._serials = itertools.count(1)
         self._seed = seed
 
@@ -138,6 +140,21 @@ class World:
             self._begin_epoch(key, "there was no log")
         self.watcher.restart()
         self.listener.nudge_all()
+
+    def stop_redis(self):
+        """No role can work, though their processes live, and sessions stay open."""
+        self.redis_is_down = True
+        self.watcher.stop()
+        self.worker.stop()
+        self.listener.running = False
+
+    def start_redis(self, keep_data=False):
+        self.redis_is_down = False
+        if not keep_data:
+            self.lose_log()
+        self.watcher.start()
+        self.worker.start()
+        self.listener.start()
 
     def crash_worker(self):
         self.worker.stop()

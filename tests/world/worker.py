@@ -29,9 +29,9 @@ class Issued(NamedTuple):
 class Reader:
     """One driver's place in a stream, as a lease is in Redis."""
 
-    def __init__(self, stream, configured):
+    def __init__(self, stream, configured, has_watcher=lambda: True):
         self.stream = stream
-        self.driver = Driver(stream.key, configured)
+        self.driver = Driver(stream.key, configured, has_watcher)
         self.read = _newest_base(stream)
         self.now = 0.0
         self.checkpoint_due = self.committing = False
@@ -124,7 +124,8 @@ class Worker:
         world = self._world
         stream, reader = world.streams[key], self.cache.get(key)
         if not reader or reader.stream is not stream:
-            reader = self.cache[key] = Reader(stream, Configured(world.controller_settings, FINGERPRINT))
+            configured = Configured(world.controller_settings, FINGERPRINT)
+            reader = self.cache[key] = Reader(stream, configured, lambda: bool(world.watcher.running))
         if reader.committing:
             return
         reader.now, reader.checkpoint_due = round(world.now, 3), key in self._checkpoints_due

@@ -8,8 +8,9 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from events.log.metering import Reading
-from specs.status.diagnosis import INTERNAL_ERROR
+from specs.status.diagnosis import INTERNAL_ERROR, Reason
 from workers.metrics.catalog import KNOWN, metric_specs
+from workers.metrics.outage import OUTAGE
 from workers.metrics.series import Identity, identity
 from workers.metrics.summary import Summary, read_summary
 
@@ -17,6 +18,7 @@ _Sample: TypeAlias = tuple[str, dict[str, str], float]
 
 HELP = {
     "arcfold_ready": "1 for the current reason of the Ready condition.",
+    "arcfold_at_max_runners": "1 while as many runners have a job as the maximum allows.",
     "arcfold_waiting_jobs": "Assigned jobs that have no runner yet.",
     "arcfold_oldest_waiting_job_age_seconds": "Since the oldest waiting job was assigned.",
     "arcfold_seconds_since_last_poll": "Since GitHub last answered a poll of the session.",
@@ -61,7 +63,9 @@ class SetGauges(Collector):
         if reading.isolated:
             yield "arcfold_ready", {**own, "reason": INTERNAL_ERROR}, 1
         elif summary is not None:
-            yield "arcfold_ready", {**own, "reason": summary.reason}, 1
+            reason = str(Reason.CONTROLLER_UNAVAILABLE) if OUTAGE.lacks_workers else summary.reason
+            yield "arcfold_ready", {**own, "reason": reason}, 1
+            yield "arcfold_at_max_runners", own, summary.at_maximum
             yield "arcfold_waiting_jobs", own, summary.waiting
             yield "arcfold_oldest_waiting_job_age_seconds", own, reading.age(summary.oldest_waiting_at)
             yield from self._of_arc(own | summary.scope, summary)

@@ -22,6 +22,7 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     scope: dict[str, str] = {}  # the parts of its URL
     waiting: int = 0
     oldest_waiting_at: float = 0.0
+    at_maximum: bool = False
     runners: dict[str, int] = {}  # by status
     listeners: dict[str, bool] = {}  # whether each is listening
     gauges: dict[str, int] = {}  # those of ARC's listener
@@ -58,6 +59,7 @@ def summarize(picture: Picture) -> Summary:
         scope=_scope(spec.access.url),
         waiting=load.waiting,
         oldest_waiting_at=oldest_wait_began(state, picture.counts, load) if load.waiting else 0.0,
+        at_maximum=0 < load.maximum <= picture.counts.count(Tag.BUSY),
         runners={
             tag.name.lower(): picture.counts.count(tag) for tag in (Tag.PENDING, Tag.RUNNING, Tag.FAILED)
         },

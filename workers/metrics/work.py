@@ -7,6 +7,7 @@ from prometheus_client import Counter, Histogram
 from events.codec import encode
 from events.facts import Outcome, Step
 from specs.fold.engine import Fold
+from specs.runner.phases import VERDICT, VerdictPhase
 from workers.metrics.series import REGISTRY
 from workers.metrics.summary import summarize
 
@@ -28,6 +29,8 @@ class WorkMeter:
         self._errors = Counter(
             "arcfold_command_errors", "Commands that failed.", ("command", "cause"), registry=REGISTRY
         )
+        # Without labels it is served from 0, so that Prometheus sees the first one as an increase.
+        self._lost_jobs = Counter("arcfold_lost_jobs", "Jobs whose runner died.", registry=REGISTRY)
 
     def summary(self, fold: Fold) -> bytes:
         """Empty until the picture is complete, so that a new epoch leaves no gap in the series."""
@@ -36,6 +39,8 @@ class WorkMeter:
     def moved(self, steps: Iterable[Step]) -> None:
         for step in steps:
             self._transitions.labels(step.machine, step.target).inc()
+            if step.machine == VERDICT and step.source != step.target == VerdictPhase.JOB_LOST:
+                self._lost_jobs.inc()
 
     def ran(self, command: object, seconds: float, outcome: Outcome) -> None:
         name = type(command).__name__

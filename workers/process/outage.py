@@ -13,6 +13,7 @@ from workers.process import health
 log = structlog.get_logger()
 
 _REMINDER_S = 30.0
+_RETRIED_WITHIN_S = 2.0
 
 
 class Outage:
@@ -20,11 +21,17 @@ class Outage:
 
     def __init__(self, what: str) -> None:
         self._what = what
-        self._logged_at = -math.inf
+        self._logged_at = self._failed_at = -math.inf
         self._announced = False
         self._lock = threading.Lock()
 
+    @property
+    def goes_on(self) -> bool:
+        """Something keeps failing, though other calls may work."""
+        return time.monotonic() - self._failed_at < _RETRIED_WITHIN_S
+
     def failed(self, error: Exception) -> None:
+        self._failed_at = time.monotonic()
         with self._lock:
             if time.monotonic() - self._logged_at < _REMINDER_S:
                 return

@@ -14,6 +14,7 @@ from workers.kube import Cluster, ClusterError
 from workers.process import health
 from workers.process.config import Config
 from workers.process.http import LIVENESS, METRICS, READINESS, Answer, Pages, serving, verdict
+from workers.process.lookout_thread import looking_out
 from workers.process.preflight import CHECKED_CONTEXT, StartupProblem
 
 ROLES = {"watch": "workers.watcher.main", "listen": "workers.listener.main", "work": "workers.worker.main"}
@@ -41,6 +42,7 @@ def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.
         with (
             serving(config, _PAGES),
             closing(Cluster.connect(qps=config.api_qps, kubeconfig=kubeconfig, context=context)) as cluster,
+            looking_out(role, config, kubeconfig, context, stop),
         ):
             log.info(f"using {cluster.destination}")
             log.debug("started", pid=os.getpid())

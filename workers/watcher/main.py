@@ -9,13 +9,14 @@ import structlog
 from redis import RedisError
 
 from events.failures import CallFailed
-from events.log import Store, connect
+from events.log import Store, connect, presence
 from events.log.metering import Reading
 from events.log.watching import Delivery, TermEnded, WatcherTerm
 from workers.kube import Cluster
 from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import Outage, RedisOutage
+from workers.process.pulse import Pulse
 from workers.process.threads import Vitals
 from workers.watcher.feeds import Feeds, Source
 from workers.watcher.routing import CHILDREN_FIRST, Deliveries, Router
@@ -81,12 +82,14 @@ class Watcher:
     def _lead(self, term: WatcherTerm) -> None:
         log.info("this watcher is now the active one")
         rounds = Rounds(self, term)
+        rounds.pulse.publish(presence.WATCHER)  # it sees nothing until it has listed
         self.vitals.start("watcher", rounds.run)
         try:
             while not self._stop.wait(self._poll_s):
                 health.turning()
                 try:
                     rounds.wanted = term.renew() > 0
+                    rounds.pulse.publish(presence.WATCHER)
                     self.redis_outage.over()
                 except RedisError as error:
                     self.redis_outage.failed(error)
@@ -104,6 +107,7 @@ class Rounds:
     def __init__(self, watcher: Watcher, term: WatcherTerm) -> None:
         self.wanted = False  # some set waits to be listed
         self.ended = threading.Event()
+        self.pulse = Pulse(watcher.config, watcher.store)
         self._watcher = watcher
         self._term = term
         self._router = Router(watcher.config.watch_namespace)
@@ -133,7 +137,10 @@ class Rounds:
         unlisted = self._term.unlisted()  # first: a list says nothing about an epoch that began after it
         listings = {kind: watcher.source.list(kind) for kind in CHILDREN_FIRST}
         watcher.api_outage.over()
-        self._deliver(self._router.listed(listings, unlisted, watcher.store.live_sets()), unlisted)
+        deliveries = self._router.listed(listings, unlisted, watcher.store.live_sets())
+        self.pulse.turned()  # first, or a fold would log the watcher's loss after this list
+        self._deliver(deliveries, unlisted)
+        self.pulse.turned()
         self._sweeps.begin_again()
         versions = {kind: listing.version for kind, listing in listings.items()}
         return Feeds(watcher.source, versions, watcher.api_outage, watcher.vitals)
@@ -141,7 +148,10 @@ class Rounds:
     def _follow(self, feeds: Feeds) -> None:
         earliest_end = time.monotonic() + _ROUND_SPACING_S
         try:
-            while not self.ended.is_set():
+            # Once it is late, folds have been held, and wait for a list.
+            while not self.ended.is_set() and not self.pulse.is_late:
+                if not self._watcher.api_outage.goes_on:
+                    self.pulse.turned()
                 merged: Deliveries = {}
                 for kind, batch in feeds.take(_GLANCE_S):
                     for key, delivery in self._router.watched(kind, batch).items():

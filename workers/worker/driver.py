@@ -1,17 +1,19 @@
 """Drives one set's fold over its log: in Redis for a worker, in memory for `cleanup` and the simulation."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import msgspec
 
 from events.codec import in_fold_order
 from events.commands import DropSession, HoldSession
-from events.facts import Checkpoint, Configured, Decision, Entry, Event, Observed
+from events.facts import Checkpoint, Configured, Decision, Entry, Event, Observed, WatcherBack, WatcherLost
 from events.log.folding import Commit
 from events.objects import SetObject
 from specs.fold.engine import Dispatch, Fold
 from specs.history.ledger import Ledger
+
+_LOOK_FOR_WATCHER_S = 5.0
 
 
 class Log(Protocol):
@@ -28,19 +30,24 @@ class Log(Protocol):
 
 
 class Driver:
-    def __init__(self, key: str, configured: Configured) -> None:
+    def __init__(
+        self, key: str, configured: Configured, has_watcher: Callable[[], bool] = lambda: True
+    ) -> None:
         namespace, _, name = key.partition("/")
         self.fold = Fold(namespace, name)
         self.ledger = Ledger(self.fold)
         self.last_seen: SetObject | None = None  # known even if the fold crashes on it
-        self._configured = configured
+        self._configured, self._has_watcher = configured, has_watcher
 
     def catch_up(self, log: Log) -> None:
-        """Also logs this process's settings, if the log has others."""
+        """Also logs this process's settings, if the log has others, and that the watcher went or came."""
         self._read(log)
         state = self.fold.state
         if (state.settings, state.fingerprint) != msgspec.structs.astuple(self._configured):
             log.append(self._configured)
+            self._read(log)
+        if state.complete and not self.fold.retired and state.watcher_lost == self._has_watcher():
+            log.append(WatcherBack() if state.watcher_lost else WatcherLost())
             self._read(log)
 
     def decide(self, log: Log) -> tuple[Commit, list[Dispatch]]:
@@ -58,11 +65,13 @@ class Driver:
         if log.checkpoint_due:
             snapshots = map(msgspec.Raw, (fold.snapshot(), ledger.snapshot(log.now)))
             checkpoint = Checkpoint(fold.state.position, *snapshots)
+        # The watcher's list may have come just before its loss was logged.
+        look_again = log.now + _LOOK_FOR_WATCHER_S if fold.state.watcher_lost else None
         commit = Commit(
             decision=decision,
             calls=tuple(each.call for each in dispatches if each.call),
             order=orders[-1] if orders else None,
-            deadline=min(filter(None, (fold.next_deadline, ledger.next_deadline)), default=None),
+            deadline=min(filter(None, (fold.next_deadline, ledger.next_deadline, look_again)), default=None),
             checkpoint=checkpoint,
             retired=fold.retired and ledger.next_deadline is None,
             level=ledger.level if fold.state.complete else None,

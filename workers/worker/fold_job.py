@@ -13,7 +13,7 @@ from redis import RedisError
 
 from events.facts import Configured
 from events.history import JobRecord, job_fields
-from events.log import Store, history
+from events.log import Store, history, presence
 from events.log.folding import Cursor, Lease, LeaseLost, Retention, Superseded
 from events.log.working import Membership
 from events.objects import SetObject
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _TURN_S = 0.25
+_WATCHER_TRUSTED_S = 0.5
 _UNUSED_S = 900.0  # a set may be deleted while other workers fold it, so a cached fold must expire
 
 
@@ -61,6 +62,7 @@ class FoldJob:
         self._meter = meter
         self._on_timer = on_timer
         self._on_isolated = on_isolated
+        self._watcher_seen_at = -math.inf
         self._cache: TTLCache[str, tuple[Driver, Cursor]] = TTLCache(math.inf, _UNUSED_S)
 
     def drain(self, key: str) -> None:
@@ -84,9 +86,17 @@ class FoldJob:
     def forget_unused(self) -> None:
         self._cache.expire()
 
+    def _has_watcher(self) -> bool:
+        """Its absence is never remembered, since that would be logged after the next one's list."""
+        if time.monotonic() - self._watcher_seen_at > _WATCHER_TRUSTED_S:
+            if not presence.has_watcher(self._store.redis):
+                return False
+            self._watcher_seen_at = time.monotonic()
+        return True
+
     def _drain_or_isolate(self, lease: Lease, driver: Driver | None) -> None:
         try:
-            driver = driver or Driver(lease.key, self._configured)
+            driver = driver or Driver(lease.key, self._configured, self._has_watcher)
             turn_ends = time.monotonic() + _TURN_S
             while self._step(lease, driver, turn_ends):
                 pass

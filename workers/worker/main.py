@@ -16,6 +16,7 @@ from workers.kube import Cluster
 from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import RedisOutage
+from workers.process.pulse import Pulse
 from workers.process.threads import Vitals
 from workers.worker.dispatch import Calls
 from workers.worker.fingerprint import fingerprint, worker_version
@@ -50,6 +51,7 @@ class Worker:
         self._left = threading.Event()
         self._beat_s = min(_BEAT_S, config.lease_s / 4)
         self._outage = RedisOutage(store)
+        self._pulse = Pulse(config, store)
         self._membership = Membership(store, worker_version(config.settings), config.lease_s)
         self._calls = Calls(store, executor, self._outage, meter)
         self._sweeper = Sweeper(config, store, self._outage, self._membership.active)
@@ -82,6 +84,7 @@ class Worker:
             health.turning()
             try:
                 self._membership.beat()
+                self._pulse.publish(self._membership.identity)
                 self._outage.over()
             except RedisError as error:
                 self._outage.failed(error)
@@ -102,6 +105,7 @@ class Worker:
     def _may_fold(self) -> bool:
         """Called before each wait for a job."""
         health.turning()
+        self._pulse.turned()
         self._fold_job.forget_unused()
         return self._membership.active.is_set() and not self._stop.is_set()
 

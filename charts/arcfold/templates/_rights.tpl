@@ -81,6 +81,20 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{/* Takes the watched namespace. The heartbeat makes this Role its owner, and so goes on an uninstall or a rollback. */}}
+{{- define "arcfold.heartbeatRules" -}}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [{{ list "arcfold-heartbeat" (toString .) | compact | join "-" }}]
+  verbs: [get, patch]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [create]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles]
+  verbs: [list]
+{{- end }}
+
 {{- define "arcfold.optionalRules" -}}
 {{- if .events }}
 # Listing finds causes that show only in a pod's Events.
