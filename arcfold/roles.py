@@ -47,12 +47,11 @@ def role_command(role: str, description: str) -> click.Command:
                 "or use `arcfold run`, which starts its own"
             )
         with starting(role, values):
-            from workers.process.preflight import check_cluster, check_redis
+            from workers.process.preflight import check_all
             from workers.process.role import run_role
             from workers.process.signals import stop_on_signal
 
-            check_redis(config.redis_url)
-            check_cluster(config, values["kubeconfig"])
+            config = check_all(config, values["kubeconfig"])
             return 0 if run_role(role, config, values["kubeconfig"], stop_on_signal()) else 1
 
     return command

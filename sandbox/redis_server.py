@@ -12,6 +12,11 @@ from sandbox.errors import SandboxError
 from sandbox.processes import LOOPBACK, Server, Workspace, free_port
 
 
+def faketime_library() -> Path | None:
+    places = ("lib/*/faketime", "lib*/faketime", "local/lib/faketime")
+    return next((found for place in places for found in Path("/usr").glob(f"{place}/libfaketime.so.1")), None)
+
+
 class RedisServer:
     """Keeps its port across restarts. The workspace stops it."""
 
@@ -21,6 +26,7 @@ class RedisServer:
         self._directory = Path(tempfile.mkdtemp(prefix="redis-", dir=workspace.directory))
         self._password: str | None = None
         self._server: Server | None = None
+        self._clock = self._directory / "clock"
 
     @property
     def url(self) -> str:
@@ -34,8 +40,18 @@ class RedisServer:
     def client(self) -> redis.Redis:
         return redis.Redis.from_url(self.url)
 
-    def start(self, *, keep_data: bool = True, password: str | None = None, args: Sequence[str] = ()) -> None:
-        """Start from the last snapshot, or empty. `args` are further flags of redis-server."""
+    def start(
+        self,
+        *,
+        keep_data: bool = True,
+        password: str | None = None,
+        args: Sequence[str] = (),
+        own_clock: bool = False,
+    ) -> None:
+        """Start from the last snapshot, or empty. `args` are further flags of redis-server.
+
+        `own_clock` is for `set_clock`, and needs libfaketime.
+        """
         if self._server is not None:
             raise SandboxError("Redis is running already.")
         if not keep_data:
@@ -46,7 +62,10 @@ class RedisServer:
         flags += ["--save", "999999999", "1", "--maxmemory-policy", "noeviction"]
         if password:
             flags += ["--requirepass", password]
-        server = self._workspace.spawn(binaries.find("redis-server"), [*flags, *args])
+        program, flags = binaries.find("redis-server"), [*flags, *args]
+        if own_clock:
+            program, flags = Path("/usr/bin/env"), [*self._fake_time(), str(program), *flags]
+        server = self._workspace.spawn(program, flags)
         server.wait_until_ready(self._answers)
         self._server = server
 
@@ -63,6 +82,23 @@ class RedisServer:
     def flush(self) -> None:
         with self.client() as client:
             client.flushall()
+
+    def set_clock(self, ahead_s: float) -> None:
+        """Steps this server's wall clock, and no other, to so far from the true time."""
+        staged = self._clock.with_suffix(".new")
+        staged.write_text(f"{ahead_s:+f}\n")
+        staged.replace(self._clock)
+
+    def _fake_time(self) -> list[str]:
+        if not (library := faketime_library()):
+            raise SandboxError("A Redis with its own clock needs libfaketime: install it.")
+        self.set_clock(0)
+        return [
+            f"LD_PRELOAD={library}",
+            f"FAKETIME_TIMESTAMP_FILE={self._clock}",
+            "FAKETIME_NO_CACHE=1",
+            "FAKETIME_DONT_FAKE_MONOTONIC=1",
+        ]
 
     def _answers(self) -> bool:
         try:

@@ -21,14 +21,12 @@ def command(**values: Any) -> int:
     """
     config = build_config(values)
     with starting("run", values) as style:
-        from workers.process.preflight import check_cluster, check_redis
+        from workers.process.preflight import check_all
         from workers.process.private_redis import PrivateRedis
         from workers.process.sockets import socket_folder
         from workers.process.supervisor import supervise
 
-        if config.redis_url:
-            check_redis(config.redis_url)
-        check_cluster(config, values["kubeconfig"])
+        config = check_all(config, values["kubeconfig"])
         redis = None if config.redis_url else PrivateRedis(_redis_program(), socket_folder("redis"))
         try:
             if redis:

@@ -7,13 +7,12 @@ from redis import RedisError
 
 from arcfold.doctor.checks import Checklist, Finding, Status
 from events import log as event_log
-from events.log.scripts import SESSIONS_CHANNEL
+from events.log import fitness
 
 # With a shebang, a full or read-only server refuses the script as it refuses the controller's.
 _TRY_WRITING = """#!lua
 redis.call('XADD', KEYS[1], '*', 'check', '')
 redis.call('DEL', KEYS[1])
-return redis.acl_check_cmd('PUBLISH', ARGV[1], '') and redis.acl_check_cmd('SUBSCRIBE', ARGV[1])
 """
 
 REDIS = Checklist[str]()
@@ -22,7 +21,7 @@ REDIS = Checklist[str]()
 @REDIS.check(
     "redis",
     cost="The controller would not start, or could record nothing, so no job would run",
-    fix="Point REDIS_URL at a writable Redis 7 or later with free memory, and a login with all rights",
+    fix="Point REDIS_URL at one writable Redis 7 or later with free memory, and a login with enough rights",
 )
 def _redis(url: str) -> Finding:
     try:
@@ -32,13 +31,12 @@ def _redis(url: str) -> Finding:
     with closing(store):
         where = f"Redis at {store.server.address}"
         try:
-            key = f"arcfold:doctor:{secrets.token_hex(8)}"
-            may_publish = store.redis.eval(_TRY_WRITING, 1, key, SESSIONS_CHANNEL)
+            fitness.check(store.server, store.redis)
+            store.redis.eval(_TRY_WRITING, 1, f"arcfold:doctor:{secrets.token_hex(8)}")
+        except event_log.RedisProblem as problem:
+            return Finding(Status.FAIL, str(problem))
         except RedisError as error:
             return Finding(Status.FAIL, f"{where} refuses a write: {store.server.describe(error)}")
-    if not may_publish:
-        fix = "Add `&arcfold:* +@pubsub` to the login's ACL"
-        return Finding(Status.FAIL, f"{where} does not let this login use channels", fix=fix)
     return Finding(Status.PASS, f"{where} takes scripts, writes and messages")
 
 
@@ -51,7 +49,7 @@ def _redis(url: str) -> Finding:
 def _eviction(url: str) -> Finding:
     try:
         with closing(event_log.connect(url)) as store:
-            policy = dict(store.redis.info("memory")).get("maxmemory_policy")
+            policy = fitness.eviction_policy(store.redis)
     except (event_log.RedisProblem, RedisError):
         policy = None
     if policy is None:

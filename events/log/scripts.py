@@ -7,6 +7,7 @@ from events.facts import LOST_WRITES, WITHOUT_LOG, EpochBegan, PictureComplete
 from events.history import HISTORY_FORMAT
 
 SESSIONS_CHANNEL = "arcfold:sessions"
+INSTALLATION = "arcfold:installation"
 PAGE = 1000  # entries in one read
 
 _EPOCH_PLACEHOLDER = "@epoch@"
@@ -23,6 +24,7 @@ def epoch_began(why: str) -> str:
 _CONSTANTS = {
     "FORMAT": str(FORMAT_VERSION),
     "SESSIONS_CHANNEL": SESSIONS_CHANNEL,
+    "INSTALLATION": INSTALLATION,
     "PAGE": PAGE,
     "HISTORY_FORMAT": str(HISTORY_FORMAT),
     "RECENT_JOBS": 2000,  # of one set, whose records are not added twice
@@ -33,6 +35,7 @@ _CONSTANTS = {
     "EPOCH_PLACEHOLDER": _EPOCH_PLACEHOLDER,
     "BEGAN_WITHOUT_LOG": epoch_began(WITHOUT_LOG),
     "BEGAN_AFTER_LOSS": epoch_began(LOST_WRITES),
+    "BEGAN_AFTER_SHELVING": epoch_began("its namespace is watched again"),
     "BEGAN_WITH_NEW_MACHINES": epoch_began("the machines changed"),
     "PICTURE_COMPLETE": encode(PictureComplete()).decode(),
 }
@@ -43,15 +46,19 @@ def lua_file(name: str) -> str:
 
 
 def source(name: str) -> str:
-    """`name` is `file.function`. It returns the generation, the write count, wake-ups and its result."""
+    """`name` is `file.function`.
+
+    It returns the generation, the write count, wake-ups, its result and the log's time. If it suspects a
+    step of the clock, it does nothing, and returns only what Redis's clock says.
+    """
     file, function = name.split(".")
     return "\n".join(
         [
             "#!lua" if name in _REFUSED_WHEN_FULL else "#!lua flags=allow-oom",
             *(f"local {constant} = {value!r}" for constant, value in _CONSTANTS.items()),
-            lua_file("common"),
+            *map(lua_file, ("header", "clock", "common")),
             lua_file("membership") if file in _NEEDS_MEMBERSHIP else "",
             lua_file(file),
-            f"return {{generation, writes, wakeups, script.{function}() or false}}",
+            f"return {{generation, writes, wakeups, script.{function}() or false, now}}",
         ]
     )

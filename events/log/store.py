@@ -2,17 +2,19 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from redis import RedisError
+from redis import Redis, RedisError, ResponseError
 from redis.commands.core import Script
 
 from events.codec import UnreadableEntry, decode_event
 from events.facts import Entry
-from events.log import scripts, wakeups
+from events.log import clock, scripts, wakeups
 from events.log.connection import Server
+from events.log.installation import Claim
 
 Argument: TypeAlias = str | bytes | int | float
 
@@ -25,9 +27,15 @@ def connect(url: str) -> "Store":
 class Store:
     """Thread-safe. A set's key is `namespace/name`. Methods raise `redis.RedisError`."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(
+        self, server: Server, client: Redis | None = None, claim: Claim | None = None, namespace: str = ""
+    ) -> None:
+        """Raises `RedisProblem`, unless it is given a client. With a `namespace`, it serves only that."""
         self.server = server
-        self.redis = server.checked_client()
+        self.redis = client or server.checked_client()
+        self._claim = claim
+        self._namespace = namespace
+        self._sighting: clock.Sighting | None = None
         self.queue = wakeups.fold_queue(self.redis)
         self._writer = secrets.token_hex(8)
         self._last_write: tuple[int, bytes] = (0, b"")  # its count, and the generation that it was made in
@@ -37,7 +45,10 @@ class Store:
     def sets(self) -> list[str]:
         """Every set that has a log, those that are deleted but still retained included."""
         seconds, _ = self.redis.time()
-        return self._sets_kept_past(seconds * 1000)
+        offset_ms: Any = None
+        with suppress(ResponseError):  # reading logs does not need this right
+            offset_ms = self.redis.hget("arcfold:clock", "offset")
+        return self._sets_kept_past(seconds * 1000 + round(float(offset_ms or 0)))
 
     def live_sets(self) -> list[str]:
         return self._sets_kept_past("+inf")
@@ -61,9 +72,7 @@ class Store:
         script = self._scripts.get(name)
         if script is None:
             script = self._scripts[name] = self.redis.register_script(scripts.source(name))
-        writes, generation = self._last_write
-        header = (self._writer, generation, writes, secrets.token_hex(8), self.server.run_id)
-        generation, writes, woken, result = script(args=(*header, *arguments))
+        generation, writes, woken, result = self._run_in_time(script, arguments)
         with self._lock:
             self._last_write = max(self._last_write, (writes, generation))
         if woken:
@@ -73,6 +82,24 @@ class Store:
 
     def close(self) -> None:
         self.redis.connection_pool.disconnect()
+
+    def _run_in_time(self, script: Script, arguments: tuple[Argument, ...]) -> list[Any]:
+        sighting = self._sighting
+        highest_offset: Argument = ""
+        while True:
+            writes, generation = self._last_write
+            asked_at = time.monotonic()
+            header = (
+                *(self._claim.header if self._claim else ("", "")),
+                self._namespace,
+                *(clock.wall_ms(), sighting.at_least() if sighting else "", highest_offset),
+                *(self._writer, generation, writes, secrets.token_hex(8), self.server.run_id),
+            )
+            reply = script(args=(*header, *arguments))
+            if not (sighting and isinstance(reply, int)):
+                self._sighting = clock.Sighting(reply[-1], asked_at, time.monotonic())
+                return list(reply[:-1])
+            highest_offset = sighting.at_most() - reply
 
     def _sets_kept_past(self, expiry: int | str) -> list[str]:
         keys: Any = self.redis.zrangebyscore("arcfold:sets", expiry, "+inf")

@@ -1,7 +1,7 @@
 """The log as the watcher uses it."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -55,6 +55,11 @@ class WatcherTerm:
             Reading(key.decode(), summary, bool(isolated), *(ms / 1000 for ms in times))
             for key, summary, isolated, *times in self._store.run("watching.readings", self._id)
         ]
+
+    def shelve(self, keys: Collection[str], keep_s: float) -> None:
+        """Nothing more is decided for these sets, and their logs expire, unless a watcher delivers again."""
+        if keys and not self._store.run("watching.shelve", self._id, milliseconds(keep_s), *keys):
+            raise TermEnded
 
     def deliver(self, deliveries: Mapping[str, Delivery], listed_for: Mapping[str, str]) -> None:
         """A whole delivery completes the picture of the epoch in `listed_for`, or of one that it begins."""

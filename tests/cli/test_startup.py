@@ -71,11 +71,25 @@ def test_an_unreachable_cluster_is_one_line(box, tmp_path):
     assert "cannot reach the API server" in only_line(arcfold("run", KUBECONFIG=str(tmp_path / "config")), 1)
 
 
-def test_an_unreachable_redis_is_one_line_without_its_password(box):
-    url = f"redis://:hunter2@127.0.0.1:{free_port()}"
-    line = only_line(arcfold("listen", **{**box.controller_env(), "REDIS_URL": url}), 1)
+@pytest.mark.parametrize("command", ["listen", "run"])
+def test_a_wrong_password_for_redis_is_one_line_without_it(box, command):
+    url = f"redis://nobody:hunter2@127.0.0.1:{box.redis.port}"
+    line = only_line(arcfold(command, **{**box.controller_env(), "REDIS_URL": url}), 1)
     assert "REDIS_URL" in line
     assert "hunter2" not in line
+
+
+def test_the_rights_of_arc_give_landmarks_and_lesser_ones_give_none(box):
+    def landmarks(kubeconfig, watch=""):
+        return check_cluster(Config("", Settings(CONTROLLER_NAMESPACE), watch), str(kubeconfig))
+
+    eventually(lambda: set(landmarks(box.controller_kubeconfig)) == {CONTROLLER_NAMESPACE, "kube-system"})
+    assert landmarks(box.controller_kubeconfig) == landmarks(box.admin_kubeconfig)
+    kinds = ["pods", "autoscalingrunnersets", "ephemeralrunnersets", "ephemeralrunners"]
+    rules = {"default": (kinds, ["list", "watch"]), CONTROLLER_NAMESPACE: (["autoscalinglisteners"], ["*"])}
+    blind = account(box, "blind", rules)
+    eventually(lambda: problem(blind, watch="default") == "")
+    assert landmarks(blind, "default") == {}
 
 
 def test_a_missing_kubeconfig_is_named(tmp_path):

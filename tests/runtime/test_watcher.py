@@ -73,7 +73,7 @@ def wait_for_pictures(store, count):
 
 
 def test_a_round_lists_children_first_within_its_namespaces(start, cluster, store):
-    deliver(store, key="ci/gone")
+    deliver(store, key="ci/gone"), deliver(store, key="unwatched/linux")
     cluster.errors.append(CallFailed(Cause.UNAVAILABLE, "down"))
     start("ci")
     wait_for_pictures(store, 1)
@@ -85,6 +85,7 @@ def test_a_round_lists_children_first_within_its_namespaces(start, cluster, stor
         (Kind.SET, "ci"),
     ]
     assert names(store, "ci/gone") == ["EpochBegan", *["Listed"] * 5, "PictureComplete"]
+    assert names(store, "unwatched/linux") == ["EpochBegan"] and "unwatched/linux" not in store.live_sets()
     cluster.send(Kind.POD, ("DELETED", pod(10)))
     eventually(lambda: logged(store, Vanished))
 

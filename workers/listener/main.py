@@ -8,7 +8,6 @@ from typing import Any
 import structlog
 from redis import RedisError
 
-from events.log import connect
 from events.log.listening import SessionLeases, Survey
 from events.log.scripts import SESSIONS_CHANNEL
 from specs.listener.poller_state import Timing
@@ -19,6 +18,7 @@ from workers.listener.session import SessionDriver, Shared
 from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import RedisOutage
+from workers.process.redis_link import RedisLink
 from workers.process.threads import Vitals
 
 log = structlog.get_logger()
@@ -31,7 +31,8 @@ _STOP_S = 2.8
 
 
 def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
-    store = connect(config.redis_url)
+    link = RedisLink(config)
+    store = link.store
     leases, connections = SessionLeases(store, config.lease_s), Connections(cluster, SharedRateLimits(store))
     meter = None
     if config.metrics_addr:
@@ -39,7 +40,10 @@ def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
         from workers.metrics.series import REGISTRY
 
         REGISTRY.register(meter := JobMeter(store))
+    vitals = Vitals(stop)
+    vitals.start("redis", lambda: link.keep(stop))
     Listener(Shared(leases, connections, RedisOutage(store), stop, Timing(), meter), config.lease_s).run()
+    vitals.raise_if_failed()
 
 
 class Listener:

@@ -6,9 +6,13 @@ import time
 
 PATIENCE_S = 60.0  # far above the timeout of any call that one turn of a loop makes
 REDIS_SILENCE_S = 10.0
+RECOVERY_S = 30.0  # for a loop to use a Redis that works again
+_BETWEEN_FAILURES_S = 7.0  # a loop that gets nowhere fails at least this often, even by timeouts
 
 _due_at: dict[threading.Thread, float] = {}
 _redis_heard_at = -math.inf
+_redis_works_since = math.inf  # for new connections
+_failing: dict[threading.Thread, tuple[float, float]] = {}  # its first and its latest failure in a row
 
 
 def turning(extra_s: float = 0.0) -> None:
@@ -24,12 +28,40 @@ def resting() -> None:
 def redis_answered() -> None:
     global _redis_heard_at
     _redis_heard_at = time.monotonic()
+    _failing.pop(threading.current_thread(), None)
+
+
+def redis_failed() -> None:
+    now, thread = time.monotonic(), threading.current_thread()
+    _failing[thread] = _still_failing().get(thread, now), now
+
+
+def redis_fails() -> bool:
+    return bool(_still_failing())
+
+
+def redis_probed(*, works: bool) -> None:
+    global _redis_works_since
+    _redis_works_since = min(_redis_works_since, time.monotonic()) if works else math.inf
+
+
+def _still_failing() -> dict[threading.Thread, float]:
+    for thread, (_, latest) in _failing.copy().items():
+        if time.monotonic() - latest > _BETWEEN_FAILURES_S:
+            _failing.pop(thread, None)
+    return {thread: first for thread, (first, _) in _failing.copy().items()}
 
 
 def stuck_loops() -> list[str]:
     """What a restart would cure. An outage of Redis, Kubernetes or GitHub is no such thing."""
     now = time.monotonic()
-    return sorted(f"the loop {thread.name} is stuck" for thread, due in _due_at.copy().items() if due < now)
+    stuck = [f"the loop {thread.name} is stuck" for thread, due in _due_at.copy().items() if due < now]
+    stuck += (
+        f"the loop {thread.name} keeps failing on a Redis that works for a new connection"
+        for thread, since in _still_failing().items()
+        if now - max(since, _redis_works_since) > RECOVERY_S
+    )
+    return sorted(stuck)
 
 
 def obstacles() -> list[str]:

@@ -5,6 +5,7 @@ import threading
 import time
 
 import structlog
+from redis.exceptions import OutOfMemoryError
 
 from events.log import Store
 from events.scrub import scrub
@@ -53,9 +54,14 @@ class RedisOutage(Outage):
         super().__init__("Redis")
         self._server = store.server
 
+    def failed(self, error: Exception) -> None:
+        if not isinstance(error, OutOfMemoryError):  # which no restart cures
+            health.redis_failed()
+        super().failed(error)
+
     def over(self) -> None:
         health.redis_answered()
         super().over()
 
     def _describe(self, error: Exception) -> str:
-        return self._server.describe(error)
+        return self._server.closed_for or self._server.describe(error)

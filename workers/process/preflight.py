@@ -11,12 +11,16 @@ import urllib3
 
 from events import log as event_log
 from events.failures import CallFailed, Cause
+from events.log import fitness
+from events.log.connection import RedisAway, RedisProblem
 from events.objects import Kind
 from workers.kube import CUSTOM_KINDS, RESOURCES, Cluster, ClusterError
 from workers.kube.config import find_kubeconfig
 from workers.kube.refusals import read_status, refusal
 from workers.kube.transport import Transport
 from workers.process.config import Config
+from workers.process.landmarks import landmarks
+from workers.process.redis_link import RedisLink
 
 INSTALL_CRDS = "arcfold crds | kubectl apply --server-side --force-conflicts -f -"
 DISCOVERY_PATIENCE_S = 5.0
@@ -33,14 +37,32 @@ class StartupProblem(Exception):
     """The controller cannot work here. The message is one line, and names the fix."""
 
 
-def check_redis(url: str) -> None:
+def check_all(config: Config, kubeconfig: str | None) -> Config:
+    """Adds what it has learnt about the cluster. A Redis that is away passes, since the roles wait for it."""
+    answers = bool(config.redis_url) and check_redis(config.redis_url)
+    config = msgspec.structs.replace(config, landmarks=check_cluster(config, kubeconfig))
+    if answers:
+        try:
+            RedisLink(config)
+        except RedisProblem as problem:
+            raise StartupProblem(str(problem)) from None
+    return config
+
+
+def check_redis(url: str) -> bool:
+    """False if it is away."""
     try:
-        event_log.connect(url).close()
-    except event_log.RedisProblem as problem:
+        with closing(event_log.connect(url)) as store, store.server.explaining():
+            fitness.check(store.server, store.redis)
+    except RedisAway:
+        return False
+    except RedisProblem as problem:
         raise StartupProblem(str(problem)) from None
+    return True
 
 
-def check_cluster(config: Config, kubeconfig: str | None) -> None:
+def check_cluster(config: Config, kubeconfig: str | None) -> dict[str, str]:
+    """Returns its landmarks."""
     try:
         # These few requests are not paced, so that a low --api-qps does not delay the start.
         with closing(Transport(find_kubeconfig(kubeconfig), 1, 0.0, _CHECK_TIMEOUT_S)) as transport:
@@ -48,6 +70,7 @@ def check_cluster(config: Config, kubeconfig: str | None) -> None:
             _await_crds(Cluster(transport), config)
             _check_rights(transport, config)
             check_fields_are_kept(transport, config.settings.namespace)
+            return landmarks(Cluster(transport), config)
     except (ClusterError, CallFailed) as problem:
         raise StartupProblem(str(problem)) from None
 

@@ -9,7 +9,7 @@ import structlog
 from redis import RedisError
 
 from events.failures import CallFailed
-from events.log import Store, connect, presence
+from events.log import Store, presence
 from events.log.metering import Reading
 from events.log.watching import Delivery, TermEnded, WatcherTerm
 from workers.kube import Cluster
@@ -17,6 +17,7 @@ from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import Outage, RedisOutage
 from workers.process.pulse import Pulse
+from workers.process.redis_link import RedisLink
 from workers.process.threads import Vitals
 from workers.watcher.feeds import Feeds, Source
 from workers.watcher.routing import CHILDREN_FIRST, Deliveries, Router
@@ -32,7 +33,9 @@ _STOP_S = 2.0
 
 
 def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
-    store, vitals = connect(config.redis_url), Vitals(stop)
+    link, vitals = RedisLink(config), Vitals(stop)
+    store = link.store
+    vitals.start("redis", lambda: link.keep(stop))
     watcher = Watcher(config, Source(config, cluster, outlives_crds=True), store, vitals, stop)
     if config.metrics_addr:
         from workers.metrics.series import REGISTRY
@@ -135,15 +138,22 @@ class Rounds:
         watcher = self._watcher
         health.turning()
         unlisted = self._term.unlisted()  # first: a list says nothing about an epoch that began after it
+        logged = watcher.store.live_sets()
+        unwatched = {key for key in (*unlisted, *logged) if not self._is_watched(key)}
+        self._term.shelve(unwatched, watcher.config.retention_s)
+        unlisted = {key: epoch for key, epoch in unlisted.items() if key not in unwatched}
         listings = {kind: watcher.source.list(kind) for kind in CHILDREN_FIRST}
         watcher.api_outage.over()
-        deliveries = self._router.listed(listings, unlisted, watcher.store.live_sets())
+        deliveries = self._router.listed(listings, unlisted, set(logged) - unwatched)
         self.pulse.turned()  # first, or a fold would log the watcher's loss after this list
         self._deliver(deliveries, unlisted)
         self.pulse.turned()
         self._sweeps.begin_again()
         versions = {kind: listing.version for kind, listing in listings.items()}
         return Feeds(watcher.source, versions, watcher.api_outage, watcher.vitals)
+
+    def _is_watched(self, key: str) -> bool:
+        return self._watcher.config.watch_namespace in ("", key.partition("/")[0])
 
     def _follow(self, feeds: Feeds) -> None:
         earliest_end = time.monotonic() + _ROUND_SPACING_S

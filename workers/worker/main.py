@@ -8,7 +8,6 @@ from functools import partial
 import structlog
 from redis import RedisError
 
-from events.log import connect
 from events.log.working import Membership
 from workers.github import Connections
 from workers.github.shared_rate_limits import SharedRateLimits
@@ -17,6 +16,7 @@ from workers.process import health
 from workers.process.config import Config
 from workers.process.outage import RedisOutage
 from workers.process.pulse import Pulse
+from workers.process.redis_link import RedisLink
 from workers.process.threads import Vitals
 from workers.worker.dispatch import Calls
 from workers.worker.fingerprint import fingerprint, worker_version
@@ -40,7 +40,8 @@ def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
 
 class Worker:
     def __init__(self, config: Config, cluster: Cluster, stop: threading.Event) -> None:
-        store = connect(config.redis_url)
+        self._link = RedisLink(config)
+        store = self._link.store
         executor = Executor(cluster, Connections(cluster, SharedRateLimits(store)), config.settings.namespace)
         meter = None
         if config.metrics_addr:
@@ -71,6 +72,7 @@ class Worker:
     def run(self) -> None:
         log.info("this worker has started", machines=fingerprint())
         vitals = Vitals(self._stop)
+        vitals.start("redis", partial(self._link.keep, self._stop))
         vitals.start("heartbeat", self._beat)
         vitals.start("sweeper", partial(self._sweeper.run, self._stop))
         vitals.start("outcomes", self._calls.write_outcomes)

@@ -96,6 +96,13 @@ class QueueWorker(SimpleWorker):
         """RQ calls this before each wait for a job."""
         if self._error or not self._may_go_on():
             raise StopRequested
+        try:
+            self._maintain()
+        except RedisError as error:  # RQ would retry a lost connection for ever, and tell nobody
+            self._error = error
+            raise StopRequested from None
+
+    def _maintain(self) -> None:
         if (now := time.monotonic()) >= self._heartbeat_at:
             self._heartbeat_at = now + _HEARTBEAT_S
             if self.key not in self.all_keys(self.connection):

@@ -1,36 +1,15 @@
--- Runs at the start of every script: it notices lost writes, and defines appending and waking.
--- Names in capitals that no file defines come from scripts.py.
+-- Follows the header and the clock in every script: it notices lost writes, and defines appending and waking.
 
-local writer, known_generation, known_writes, nonce, server = unpack(ARGV, 1, 5)
-local taken = 5
-local function arg() taken = taken + 1; return ARGV[taken] end
-local function number() return tonumber(arg()) end
-local function more() return taken < #ARGV end
-
-local call = redis.call
-local function whole(n) return string.format('%d', n) end
-local clock = call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
-local SETS, UNLISTED, TIMERS, WAKEUPS = 'arcfold:sets', 'arcfold:unlisted', 'arcfold:timers', 'arcfold:wakeups'
-local ORDERS, HOLDERS, SESSIONS_REVISION = 'arcfold:orders', 'arcfold:session-holders', 'arcfold:sessions-revision'
-
-local function log_of(key) return 'arcfold:log:' .. key end
-local function meta_of(key) return 'arcfold:meta:' .. key end
-local function outbox_of(key) return 'arcfold:outbox:' .. key end
-local function bases_of(key) return 'arcfold:bases:' .. key end  -- the places where a fold can start
-local function heartbeat_of(process) return 'arcfold:alive:' .. process end
-
-local function leading_number(text) return tonumber(string.match(text or '', '^%d+')) or 0 end
+local writer, known_generation, known_writes, nonce, server = arg(), arg(), arg(), arg(), arg()
 
 -- A generation is a stretch of time in which Redis lost no write. Its name starts with the time when it began.
 -- A writer whose last write is missing begins a new one, unless another writer has done so since.
-local generation = call('GET', 'arcfold:generation')
+local generation = call('GET', GENERATION)
 local writes = tonumber(call('GET', 'arcfold:writer:' .. writer)) or 0
 local lost_tail = writes < tonumber(known_writes) and leading_number(generation) <= leading_number(known_generation)
 if not generation or lost_tail then
   generation = whole(math.max(now, leading_number(known_generation) + 1)) .. '-' .. nonce
-  call('SET', 'arcfold:generation', generation)
+  call('SET', GENERATION, generation)
   if server ~= '' then call('SET', 'arcfold:server', server, 'NX') end
 end
 writes = math.max(writes, tonumber(known_writes)) + 1
@@ -46,7 +25,8 @@ end
 local function append(key, event)
   local meta = meta_of(key)
   local last = call('HMGET', meta, 'ms', 'position', 'bytes', 'retired')
-  local ms, position = whole(math.max(now, tonumber(last[1]) or 0)), whole((tonumber(last[2]) or 0) + 1)
+  catch_up_with(last[1])
+  local ms, position = whole(now), whole((tonumber(last[2]) or 0) + 1)
   local id = ms .. '-' .. position
   call('XADD', log_of(key), id, FORMAT, event)
   call('HSET', meta, 'ms', ms, 'position', position, 'bytes', whole((tonumber(last[3]) or 0) + #event))
@@ -56,6 +36,13 @@ local function append(key, event)
     call('ZADD', SETS, 'inf', key)
   end
   return id
+end
+
+local function retire(key, keep_ms)
+  call('HSET', meta_of(key), 'retired', 1)
+  for _, name in ipairs({meta_of(key), log_of(key), bases_of(key)}) do call('PEXPIRE', name, whole(keep_ms)) end
+  call('ZADD', SETS, whole(now + keep_ms), key)
+  call('ZREM', TIMERS, key)
 end
 
 local function add_base(key, id, size)
@@ -113,8 +100,9 @@ end
 local function open(key)
   local epoch = epoch_of(key)
   if epoch then return epoch, false end
-  local existed = call('EXISTS', log_of(key)) == 1
-  return begin_epoch(key, existed and BEGAN_AFTER_LOSS or BEGAN_WITHOUT_LOG), true
+  if call('EXISTS', log_of(key)) == 0 then return begin_epoch(key, BEGAN_WITHOUT_LOG), true end
+  local shelved = call('HGET', meta_of(key), 'generation') == 'shelved'
+  return begin_epoch(key, shelved and BEGAN_AFTER_SHELVING or BEGAN_AFTER_LOSS), true
 end
 
 local function position_of(id) return tonumber(string.match(id, '%d+$')) end

@@ -4,6 +4,7 @@ local key, worker, token = arg(), arg(), arg()
 local meta = meta_of(key)
 
 local function holds_lease()
+  if not is_served(key) then return false end
   local epoch, began = open(key)
   if began then wake(key, false) end
   return call('HGET', meta, 'token') == token and alive(worker) and epoch
@@ -12,9 +13,10 @@ end
 local function page(epoch, start, cold)
   local ms, position, bytes, base, base_bytes, base_size =
     unpack(call('HMGET', meta, 'ms', 'position', 'bytes', 'base', 'base_bytes', 'base_size'))
+  catch_up_with(ms)
   local entries = call('XRANGE', log_of(key), start, '+', 'COUNT', PAGE)
   local since_base = {bytes - base_bytes, now - leading_number(base), tonumber(base_size)}
-  return {epoch, math.max(now, tonumber(ms)), tonumber(position), cold and 1 or 0, since_base, entries}
+  return {epoch, now, tonumber(position), cold and 1 or 0, since_base, entries}
 end
 
 local function can_resume(start, far_behind)
@@ -26,14 +28,6 @@ end
 local function release()
   call('HDEL', meta, 'holder', 'token')
   call('ZREM', WAKEUPS, key)
-end
-
-local function retire(keep_ms)
-  local expiry = whole(now + keep_ms)
-  call('HSET', meta, 'retired', 1)
-  for _, name in ipairs({meta, log_of(key), bases_of(key)}) do call('PEXPIREAT', name, expiry) end
-  call('ZADD', SETS, expiry, key)
-  call('ZREM', TIMERS, key)
 end
 
 local function note_for_metrics(first_unread, order, polls, summary)
@@ -74,8 +68,9 @@ end
 
 function script.take()
   local fingerprint, cached_epoch, start, far_behind = arg(), arg(), arg(), number()
-  local epoch = open(key)
   call('HDEL', meta, 'job')
+  if not is_served(key) then return false end  -- its wake-up stands, for a worker that does serve it
+  local epoch = open(key)
   local holder, paused_until, machines = unpack(call('HMGET', meta, 'holder', 'paused_until', 'fingerprint'))
   if holder ~= worker and alive(holder) then return false end
   if not is_active(worker) then
@@ -130,7 +125,7 @@ function script.commit()
   if unread then
     ask_for_job(key, false)
   elseif retired and call('EXISTS', outbox_of(key)) == 0 then
-    retire(keep_ms)
+    retire(key, keep_ms)
   end
   return 'released'
 end

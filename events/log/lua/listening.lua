@@ -1,6 +1,5 @@
 -- Sessions, shared between listener processes. A lease lasts as long as its process's heartbeat.
 
-local LISTENERS = 'arcfold:listeners'
 local me = arg()
 
 local function live_listeners()
@@ -25,7 +24,10 @@ function script.beat()
 end
 
 function script.survey()
-  local ordered, mine, seen, free = call('HKEYS', ORDERS), {}, {}, {}
+  local ordered, mine, seen, free = {}, {}, {}, {}
+  for _, key in ipairs(call('HKEYS', ORDERS)) do
+    if is_served(key) then table.insert(ordered, key) end
+  end
   local share, count = math.ceil(#ordered / math.max(1, #live_listeners())), 0
   local function keep(key)
     local epoch = epoch_of(key)
@@ -38,7 +40,7 @@ function script.survey()
   end
   while more() do
     local key = arg()
-    if not held_by_another(key) then keep(key) end
+    if is_served(key) and not held_by_another(key) then keep(key) end
   end
   for _, key in ipairs(ordered) do
     if not seen[key] and not held_by_another(key) and epoch_of(key) then
@@ -57,7 +59,7 @@ end
 -- Returns the stream's epoch, having appended only if that is the one given; or nothing without the lease.
 function script.report()
   local key, known_epoch, lease_ms, urgent, event = arg(), arg(), arg(), arg() == '1', arg()
-  if held_by_another(key) then return false end
+  if held_by_another(key) or not is_served(key) then return false end
   if not alive(me) then call('SET', heartbeat_of(me), generation, 'PX', lease_ms) end
   call('HSET', HOLDERS, key, me)
   local epoch = open(key)

@@ -1,7 +1,5 @@
 -- Which workers there are, which of them may fold, and how a claim on a call is written.
 
-local WORKERS = 'arcfold:workers'  -- identity: "<start time> <version>"
-
 local function claims_of(worker) return 'arcfold:claims:' .. worker end
 local function claim(worker, started) return worker .. (started and ' started' or ' waiting') end
 

@@ -1,26 +1,28 @@
 -- The watcher's lease, and the appends that it fences.
 
-local LEASE = 'arcfold:watcher'
-
-local function leads(term) return call('GET', LEASE) == generation .. ' ' .. term end
+local function leads(term) return call('GET', WATCHER) == generation .. ' ' .. term end
 
 function script.acquire()
   local term, lease_ms = arg(), arg()
-  local holder = call('GET', LEASE)
+  local holder = call('GET', WATCHER)
   if holder and string.match(holder, '^%S+') == generation and not leads(term) then return 0 end
-  call('SET', LEASE, generation .. ' ' .. term, 'PX', lease_ms)
+  call('SET', WATCHER, generation .. ' ' .. term, 'PX', lease_ms)
+  if call('GET', WATCHED) ~= own_namespace then
+    call('SET', WATCHED, own_namespace)
+    sessions_changed()
+  end
   return 1
 end
 
 function script.renew()
   local term, lease_ms = arg(), arg()
   if not leads(term) then return -1 end
-  call('PEXPIRE', LEASE, lease_ms)
+  call('PEXPIRE', WATCHER, lease_ms)
   return call('HLEN', UNLISTED)
 end
 
 function script.resign()
-  if leads(arg()) then call('DEL', LEASE) end
+  if leads(arg()) then call('DEL', WATCHER) end
 end
 
 function script.readings()
@@ -34,6 +36,22 @@ function script.readings()
     table.insert(rows, {key, summary or '', isolated and 1 or 0, now, unfolded_ms, tonumber(polled_ms) or 0})
   end
   return rows
+end
+
+-- Ends the epochs of sets that are no longer watched, without a word about their objects.
+function script.shelve()
+  if not leads(arg()) then return 0 end
+  local keep_ms = number()
+  while more() do
+    local key = arg()
+    call('DEL', outbox_of(key))
+    call('HDEL', ORDERS, key)
+    call('HDEL', UNLISTED, key)
+    call('ZREM', WAKEUPS, key)
+    call('HSET', meta_of(key), 'generation', 'shelved')
+    retire(key, keep_ms)
+  end
+  return 1
 end
 
 function script.deliver()

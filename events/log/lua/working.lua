@@ -14,7 +14,12 @@ local function due(index) return call('ZRANGEBYSCORE', index, '-inf', whole(now)
 function script.join()
   local worker, previous, version, started_ms, lease_ms = arg(), arg(), arg(), number(), arg()
   call('DEL', heartbeat_of(previous))
-  if started_ms == 0 then started_ms = now end
+  if started_ms == 0 then
+    started_ms = now  -- and after all the others, even if the log's time was set back
+    for _, other in ipairs(call('HKEYS', WORKERS)) do
+      started_ms = math.max(started_ms, leading_number(call('HGET', WORKERS, other)) + 1)
+    end
+  end
   call('SET', heartbeat_of(worker), generation, 'PX', lease_ms)
   call('HSET', WORKERS, worker, whole(started_ms) .. ' ' .. version)
   return {started_ms, is_active(worker) and 1 or 0}
@@ -51,7 +56,7 @@ end
 
 function script.fence()
   local key, epoch, worker, id = arg(), arg(), arg(), arg()
-  if not (holds_claim(key, epoch, worker, id) and alive(worker)) then return 0 end
+  if not (holds_claim(key, epoch, worker, id) and alive(worker) and is_served(key)) then return 0 end
   call('HSET', outbox_of(key), id, claim(worker, true))
   return 1
 end
@@ -109,7 +114,7 @@ function script.unheld()
     local meta = meta_of(key)
     if alive(call('HGET', HOLDERS, key)) then
       call('HDEL', meta, 'unheld_since')
-    elseif epoch_of(key) then
+    elseif epoch_of(key) and is_served(key) then
       call('HSETNX', meta, 'unheld_since', whole(now))
       local since, reported = unpack(call('HMGET', meta, 'unheld_since', 'reported_unheld'))
       if since ~= reported then table.insert(rows, {key, call('HGET', ORDERS, key), since, now - since}) end
