@@ -100,7 +100,8 @@ def _last_write(scene: Scene) -> float:
     """Of those that only a fold makes."""
     ready = scene.ready
     judged_at = ready.since if ready and ready.reason != Reason.CONTROLLER_UNAVAILABLE else 0.0
-    return max([judged_at, *(each.changed_at for each in (*scene.listeners, *scene.runner_sets))])
+    changes = [each.changed_at for each in scene.listeners] + [each.changed_at for each in scene.runner_sets]
+    return max([judged_at, *changes])
 
 
 def _forget_our_outage(scene: Scene) -> None:

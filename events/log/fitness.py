@@ -13,9 +13,9 @@ from events.log.scripts import SESSIONS_CHANNEL
 # Each with arguments of the right number. K is a key, and C a channel.
 _ON_OWN_KEYS = (
     "GET K, MGET K, SET K 0, DEL K, UNLINK K, EXISTS K, INCR K, PERSIST K, PEXPIRE K 1, PTTL K, "
-    "HGET K f, HMGET K f, "
-    "HGETALL K, HKEYS K, HLEN K, HEXISTS K f, HSET K f 0, HSETNX K f 0, HDEL K f, SADD K m, SREM K m, "
-    "SMEMBERS K, RPUSH K m, LPOP K, LINDEX K 0, LRANGE K 0 0, LPOS K m, ZADD K 0 m, ZREM K m, ZRANGE K 0 0, "
+    "HGET K f, HMGET K f, HGETALL K, HKEYS K, HLEN K, HEXISTS K f, HSET K f 0, HSETNX K f 0, HDEL K f, "
+    "HINCRBY K f 1, SADD K m, SREM K m, SMEMBERS K, LPUSH K m, LTRIM K 0 0, "
+    "RPUSH K m, LPOP K, LINDEX K 0, LRANGE K 0 0, LPOS K m, ZADD K 0 m, ZREM K m, ZRANGE K 0 0, "
     "ZRANGEBYSCORE K 0 0, ZREMRANGEBYSCORE K 0 0, XADD K * f 0, XRANGE K - +, XTRIM K MINID 0"
 )
 _ON_RQ_KEYS = (
@@ -69,7 +69,7 @@ def _refuse_for(server: Server, missing: list[str]) -> None:
 def _missing_rights(client: Redis) -> list[str]:
     """Redis checks a command's rights as it queues it, so a transaction that never runs tries them all."""
     trials = [(prefix, form.split()) for prefix, forms in _NEEDS.items() for form in forms.split(", ")]
-    connection = client.connection_pool.get_connection()
+    connection: Any = client.connection_pool.get_connection()
     missing = []
     try:
         connection.send_command("MULTI")
@@ -89,7 +89,9 @@ def _missing_rights(client: Redis) -> list[str]:
         client.connection_pool.release(connection)
     if not missing:
         try:
-            client.pipeline().ping().execute()
+            transaction = client.pipeline()
+            transaction.ping()
+            transaction.execute()
         except ResponseError as error:
             if "NOPERM" not in str(error) and not isinstance(error, NoPermissionError):
                 raise

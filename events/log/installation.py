@@ -88,7 +88,10 @@ class Claim:
         if abs(now - held.seen) < SILENCE_S * 1000:
             raise self._obstacle(redis, held, where)
         first = former if former and former.id < held.id else held
-        remembered = {"former_about": msgspec.json.encode(first.about), "former_seen": first.seen}
+        remembered: dict[str, Any] = {
+            "former_about": msgspec.json.encode(first.about),
+            "former_seen": first.seen,
+        }
         later = max(fresh, f"{held.id}+")  # whatever the clock has done
         return self._write(redis, held.id, later, now, former_id=first.id, **remembered)
 
