@@ -47,7 +47,8 @@ class Prometheus:
 
     def _families(self, role):
         outage = OutageGauge()
-        outage.follow(self._world.lookouts.of(role))
+        lookout = self._world.lookouts.of(role)
+        outage.reported, outage.missing = lambda: lookout.reported, lambda: lookout.state.beat.missing
         self._monkeypatch.setattr(sets, "OUTAGE", outage)
         own = {"watcher": self._of_watcher, "worker": self._of_worker}.get(role, CollectorRegistry())
         return [*outage.collect(), *own.collect()]

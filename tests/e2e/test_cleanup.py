@@ -57,6 +57,7 @@ def test_it_refuses_a_live_set_shows_its_plan_and_changes_nothing_unless_told_to
 def test_it_waits_for_jobs_even_one_that_nobody_recorded(stage, arc):
     jobs = [arc.start_job(arc.runner_set), arc.start_job(arc.runner_set, recorded=False)]
     arc.add_runner(arc.runner_set)
+    stage.github.forget_session(arc.name)  # as ARC's listener does when it stops
     arc.release.uninstall()
 
     process = stage.start("cleanup", arc.release.key, "--yes", REDIS_URL=None, ARCFOLD_NAMESPACE="elsewhere")

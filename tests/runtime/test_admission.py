@@ -95,6 +95,7 @@ def test_a_missing_right_is_named_with_the_line_that_mends_it(server, without, n
 
 def test_every_command_of_the_scripts_is_checked():
     files = ("header", "clock", "common", "membership", "folding", "holding", "listening", "trimming")
+    files += ("history",)
     source = "".join(map(scripts.lua_file, (*files, "watching", "working", "server", "claim")))
     assert {"XADD", "TIME"} <= set(re.findall(r"call\('(\w+)'", source)) <= fitness.COMMANDS
 

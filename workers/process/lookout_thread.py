@@ -49,7 +49,7 @@ def looking_out(
     if config.metrics_addr:
         from workers.metrics.outage import OUTAGE
 
-        OUTAGE.follow(lookout)
+        OUTAGE.reported, OUTAGE.missing = lambda: lookout.reported, lambda: lookout.state.beat.missing
 
     def run() -> None:
         turn_s = pause_s = lookout.state.pace.turn
