@@ -40,10 +40,10 @@ class _Places(Source):
 
 class _ListenerPods(_Places):
     def present(self) -> tuple[list[Raw], str]:
-        return self._cluster.list(Kind.POD, self.listener_namespace, labels=LISTENER_POD_SELECTOR)
+        return self.cluster.list(Kind.POD, self.listener_namespace, labels=LISTENER_POD_SELECTOR)
 
     def watch(self, kind: Kind, version: str) -> Watch:
-        return self._cluster.watch(kind, self.listener_namespace, version, labels=LISTENER_POD_SELECTOR)
+        return self.cluster.watch(kind, self.listener_namespace, version, labels=LISTENER_POD_SELECTOR)
 
 
 class Recorder:

@@ -108,6 +108,16 @@ def _address(value: str) -> str:
     return value
 
 
+def _pool(value: str) -> tuple[str, int]:
+    match = re.fullmatch(r"([a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?) *= *([0-9]{1,6})", value)
+    if not match:
+        raise ValueError(
+            f"{value[:70]!r} is not a pool; give a name of a-z, 0-9 and -, and a size, like gpu=8"
+        )
+    return match[1], int(match[2])
+
+
+POOL = Parsed("NAME=SIZE", _pool)
 ADDRESS = Parsed("[HOST]:PORT", _address)
 NAMESPACE = Parsed("NAME", _namespace)
 SIZE = Parsed("SIZE", _size)

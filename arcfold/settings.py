@@ -10,7 +10,18 @@ from click.core import ParameterSource
 from msgspec.structs import replace
 
 from arcfold import __version__
-from arcfold.setting_types import ADDRESS, NAMESPACE, RATE, REDIS_URL, SIZE, Parsed, duration, one_of, text
+from arcfold.setting_types import (
+    ADDRESS,
+    NAMESPACE,
+    POOL,
+    RATE,
+    REDIS_URL,
+    SIZE,
+    Parsed,
+    duration,
+    one_of,
+    text,
+)
 from events.settings import (
     DEADLINE_HELP,
     DEFAULT_SETTINGS,
@@ -77,6 +88,13 @@ GENERAL_SETTINGS = (
         text("PREFIX"),
         "Labels with this prefix are not passed on to a set's children. Repeatable; adds to the default.",
         unset=", ".join(TRACKING_PREFIXES),
+        repeatable=True,
+    ),
+    Setting(
+        "shared-pool",
+        POOL,
+        "A pool of places that scale sets share, by their annotation arcfold/pool. Repeatable.",
+        unset="none",
         repeatable=True,
     ),
     Setting(
@@ -200,6 +218,7 @@ def build_config(values: Mapping[str, Any]) -> Config:
             delete_on_version_mismatch=values["on_version_mismatch"] == "delete",
             excluded_label_prefixes=tuple(dict.fromkeys(prefixes)),
             pod_create_timeout=values["pod_create_timeout"],
+            pools=_pools(values["shared_pool"]),
             deadlines=Deadlines(**{field: values[field] for field in Deadlines.__struct_fields__}),
         ),
         watch_namespace=values["watch_single_namespace"] or "",
@@ -214,6 +233,16 @@ def build_config(values: Mapping[str, Any]) -> Config:
         metrics_addr=values["metrics_addr"] or "",
         health_addr=values["health_probe_bind_address"] or "",
     )
+
+
+def _pools(given: Iterable[tuple[str, int]]) -> dict[str, int]:
+    pools: dict[str, int] = {}
+    for name, size in sorted(given):
+        if pools.setdefault(name, size) != size:
+            raise click.UsageError(
+                f"--shared-pool gives {name} two sizes, {pools[name]} and {size}: keep one"
+            )
+    return pools
 
 
 def controller_namespace(values: Mapping[str, Any]) -> str:

@@ -39,6 +39,7 @@ _POD_RIGHTS: list[dict[str, Any]] = [
         "subjects": [{"kind": "ServiceAccount", "namespace": HOME, "name": "arc-gha-rs-controller"}],
     },
 ]
+POOL, POOL_SIZE = "gpu", 8  # it costs nothing until a set joins
 
 
 class Controller:
@@ -92,7 +93,13 @@ class Arcfold(Controller):
 
     def start(self, box: Sandbox) -> None:
         argv = [sys.executable, "-m", "arcfold", "run"]
-        self._spawn(box, argv, KUBECONFIG=str(box.controller_kubeconfig), ARCFOLD_NAMESPACE=HOME)
+        self._spawn(
+            box,
+            argv,
+            KUBECONFIG=str(box.controller_kubeconfig),
+            ARCFOLD_NAMESPACE=HOME,
+            ARCFOLD_SHARED_POOL=f"{POOL}={POOL_SIZE}",
+        )
 
 
 class Arc(Controller):

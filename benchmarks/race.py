@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
-from benchmarks.controllers import Arc, Arcfold, Controller
+from benchmarks.controllers import POOL, POOL_SIZE, Arc, Arcfold, Controller
 from sandbox import Sandbox
 from sandbox.manifests import release
 
@@ -29,10 +30,12 @@ class Track:
     def __init__(self, box: Sandbox, controller: Controller) -> None:
         self.box, self.controller, self.github = box, controller, box.github
 
-    def install(self, names: list[str], max_runners: int | None = None) -> float:
+    def install(self, names: list[str], max_runners: int | None = None, **options: Any) -> float:
         """The seconds until all of these sets listen."""
         url, credentials = self.github.config_url("example-org"), self.github.issue_pat()
-        releases = [release(name, NAMESPACE, url, credentials, max_runners=max_runners) for name in names]
+        releases = [
+            release(name, NAMESPACE, url, credentials, max_runners=max_runners, **options) for name in names
+        ]
         # Only the sets themselves are timed: the rest of a release is none of the controller's work.
         self.box.cluster.apply([part for objects in releases for part in objects[:-1]])
         expected, started = len(self.github.sessions()) + len(names), time.monotonic()
@@ -170,7 +173,36 @@ def five_hundred_sets(controller: Controller) -> Figures:
         return figures | {"CPU with those 500 idle (% of a core)": track.idle_cpu_percent(50)}
 
 
-WORK = {each.__name__: each for each in (one_job, burst, churn, requests, many_sets, five_hundred_sets)}
+def shared_pool(controller: Controller) -> Figures:
+    """Fifty sets have a job each. One ends at a time, and the next must start in its place."""
+    if not isinstance(controller, Arcfold):
+        return {}
+    with fresh(controller, poll_hold_s=50) as track:
+        names, github = [f"set-{number}" for number in range(50)], track.github
+        track.install(names, annotations={"arcfold/pool": POOL})
+        jobs = [job for name in names for job in github.queue_jobs(name, duration_s=None)]
+
+        def running() -> list[Any]:
+            return [job for job in jobs if job.started_at and not job.result]
+
+        until(lambda: len(running()) == POOL_SIZE, time.monotonic())
+        samples = []
+        for _ in range(30):
+            time.sleep(1.5)
+            started = time.monotonic()
+            github.finish_job(running()[0])
+            samples.append(until(lambda: len(running()) == POOL_SIZE, started, 0.005))
+        return {
+            "A pool of 50 sets, job's end to next start (ms)": 1000 * statistics.median(samples),
+            "The slowest of those 30 (ms)": 1000 * max(samples),
+            "Most live pods in that pool of 8": track.box.kubelet.peak_live_pods(NAMESPACE),
+        }
+
+
+WORK = {
+    each.__name__: each
+    for each in (one_job, burst, churn, requests, many_sets, five_hundred_sets, shared_pool)
+}
 
 
 @click.command(help=__doc__)

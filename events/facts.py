@@ -10,6 +10,7 @@ from events.failures import Failure
 from events.jobs import JobUpdate, Statistics
 from events.notes import Note
 from events.objects import AnyObject, Kind, Ref
+from events.pools import PoolClaim, PoolGrant, PoolListed, PoolMessage
 from events.results import Result
 from events.settings import Settings
 
@@ -61,6 +62,11 @@ class LeftoversSeen(Tagged, frozen=True):
     standing: tuple[Ref, ...] = ()  # listeners that nobody has deleted
 
 
+class NodeCordoned(Tagged, frozen=True):
+    node: str
+    pods: tuple[str, ...]  # the set's, that were on it at that moment
+
+
 class WatcherLost(Tagged, frozen=True):
     """A worker found no watcher at work, so what is known of the objects is old until they are listed."""
 
@@ -107,7 +113,7 @@ class Outcome(Tagged, frozen=True):
     gone: tuple[Ref, ...] = ()
 
 
-Effect = AnyCall | SessionOrder | RecordEvent | Note
+Effect = AnyCall | SessionOrder | RecordEvent | PoolMessage | Note
 
 
 class Step(Value, frozen=True):
@@ -151,6 +157,10 @@ Event = (
     | Listed
     | PictureComplete
     | LeftoversSeen
+    | NodeCordoned
+    | PoolClaim
+    | PoolGrant
+    | PoolListed
     | WatcherLost
     | WatcherBack
     | SessionOpened

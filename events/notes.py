@@ -46,6 +46,8 @@ class PlanRunners(Tagged, frozen=True):
     names: tuple[str, ...]
     purpose: Purpose = Purpose.DEMAND
     trial_s: float = 0.0  # how long each must stay up to show that runners work again
+    shape: int = 0  # the number of a fallback patch; 0 is the template as it is
+    candidate: str = ""  # the digest of a new template that they are to prove
 
 
 class DismissRunners(Tagged, frozen=True):
@@ -140,6 +142,54 @@ class ReportTypos(Tagged, frozen=True):
     keys: tuple[str, ...]
 
 
+class Narrow(Tagged, frozen=True):
+    """Why GitHub is told less than the maximum, and how many runners the cluster had room for."""
+
+    reason: str = ""
+    message: str = ""
+    room: int = 0
+
+
+class RuleOutShape(Tagged, frozen=True):
+    shape: int
+    why: str
+    by_quota: bool = False
+
+
+class RefuseShape(Tagged, frozen=True):
+    """The API server calls its pod invalid."""
+
+    shape: int
+    why: str
+
+
+class TryFirstShape(Tagged, frozen=True):
+    runner: str
+
+
+class ResetShapes(Tagged, frozen=True):
+    keep_refusals: bool = False
+
+
+class BeginRollout(Tagged, frozen=True):
+    digest: str
+
+
+class FailRollout(Tagged, frozen=True):
+    digest: str
+    evidence: str
+
+
+class ProveTemplate(Tagged, frozen=True):
+    digest: str
+
+
+class ReturnPlaces(Tagged, frozen=True):
+    """That a pool had granted, and that no runner has taken."""
+
+    count: int
+
+
 class Forget(Tagged, frozen=True):
     """Nothing is left to do for the step's subject."""
 
@@ -169,4 +219,13 @@ Note = (
     | AcceptRewrite
     | ReportTypos
     | ForgetLeftovers
+    | Narrow
+    | RuleOutShape
+    | RefuseShape
+    | TryFirstShape
+    | ResetShapes
+    | BeginRollout
+    | FailRollout
+    | ProveTemplate
+    | ReturnPlaces
 )

@@ -38,6 +38,14 @@ class Template(Value, frozen=True):
     restarts: bool = False  # it asks for the runner to be restarted, which its pod never is
 
 
+class Fallback(Value, frozen=True):
+    """The patches of `arcfold/fallback`. They may hold literal values, so they are stored apart."""
+
+    digest: str = ""
+    count: int = 0
+    problem: str = ""
+
+
 class SetSpec(Value, frozen=True):
     access: Access
     template: Template
@@ -51,6 +59,7 @@ class SetSpec(Value, frozen=True):
     runner_set_meta: Meta = Meta()
     runner_meta: Meta = Meta()
     secret_meta: Meta = Meta()
+    fallback: Fallback = Fallback()
     unreadable: str = ""  # why a field could not be taken over
     undecodable: str = ""  # why the whole spec could not
 
@@ -136,6 +145,8 @@ class RunnerObject(Object, frozen=True, kw_only=True):
     secret: str = ""
     uses_hooks: bool = False
     probe: bool = False
+    shape: int = 0
+    candidate: str = ""
     status: dict[str, Any] = {}
 
 

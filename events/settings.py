@@ -31,6 +31,7 @@ class Deadlines(Value, frozen=True):
     canary_interval: float = 6 * HOUR
     max_idle_age: float = 0.0
     active_for: float = 10 * MINUTE
+    fallback_after: float = 2 * MINUTE
 
 
 DEADLINE_HELP = {
@@ -54,6 +55,7 @@ DEADLINE_HELP = {
     "canary_interval": "A set that has had no runner for this long starts a canary; 0 turns it off.",
     "max_idle_age": "Runners that have been idle this long are replaced, a few at a time; 0 is never.",
     "active_for": "The `arcfold/warm-while-active` runners stay this long after the latest assignment.",
+    "fallback_after": "A pod that has no node by then gives way to the next shape of `arcfold/fallback`.",
 }
 MAY_BE_ZERO = frozenset({"scale_down_delay", "outdated_probe_interval", "canary_interval", "max_idle_age"})
 
@@ -71,10 +73,14 @@ class Settings(Value, frozen=True):
     deadlines: Deadlines = Deadlines()
     start_lag: float = 0.0  # how late a listener may hear that a job has started
     handover_delay: float | None = None  # until a set that is going lets go of its session
+    adaptive_capacity: bool = False  # of a set that has no `arcfold/capacity`
+    pools: dict[str, int] = {}  # the size of each shared pool
 
 
 # The API server allows a create 34 s, and admission webhooks may take most of that.
-DEFAULT_SETTINGS = Settings(pod_create_timeout=34.0, start_lag=6.0, handover_delay=10.0)
+DEFAULT_SETTINGS = Settings(
+    pod_create_timeout=34.0, start_lag=6.0, handover_delay=10.0, adaptive_capacity=True
+)
 
 
 _UNIT_S = {"ms": 0.001, "s": 1.0, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}

@@ -48,6 +48,7 @@ def further_rights(namespace: str | None = None) -> list[Object]:
         ("events.k8s.io", "events", "create patch"),
         ("", "pods/log", "get"),
         ("", "pods", "patch"),
+        ("", "nodes", "list watch"),
         ("policy", "poddisruptionbudgets", "create delete get list patch update watch"),
     ]
     return _grant({"name": FURTHER_RIGHTS_ROLE, **({"namespace": namespace} if namespace else {})}, rules)

@@ -8,19 +8,24 @@ from specs.capacity.backoff import HEALTH_MACHINE
 from specs.capacity.busy_audit import BUSY_AUDIT_MACHINE
 from specs.capacity.disruptions import DISRUPTIONS_MACHINE
 from specs.capacity.idle_audit import IDLE_AUDIT_MACHINE
+from specs.capacity.narrowing import NARROWING_MACHINE
 from specs.capacity.pod_warnings import WARNINGS_MACHINE
 from specs.capacity.rotation import ROTATION_MACHINE
 from specs.capacity.scaling import SCALING_MACHINE
+from specs.capacity.shapes import SHAPE_MACHINE
 from specs.capacity.slow_start import SCHEDULING_MACHINE
 from specs.capacity.spares import SPARES_MACHINE
 from specs.listener.lifecycle import LISTENER_MACHINE
 from specs.listener.poller import POLLER_MACHINE
 from specs.listener.session import SESSION_MACHINE
+from specs.pool.membership import MEMBERSHIP_MACHINE
+from specs.pool.pool import POOL_MACHINE
 from specs.runner.lifecycle import RUNNER_MACHINE
 from specs.runner.pod_labels import MARKS_AUDIT_MACHINE, MARKS_MACHINE
 from specs.runner.verdict import VERDICT_MACHINE
 from specs.runner_set.anchor import ANCHOR_MACHINE
 from specs.runner_set.lifecycle import RUNNER_SET_MACHINE
+from specs.runner_set.rollout import ROLLOUT_MACHINE
 from specs.scale_set.admission import ADMISSION_MACHINE
 from specs.scale_set.chart_objects import LEFTOVERS_MACHINE
 from specs.scale_set.disruption_budget import BUDGET_MACHINE
@@ -62,12 +67,16 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
     (Kind.SET, ACTIVITY_MACHINE),
     (Kind.SET, HEALTH_MACHINE),
     (Kind.SET, SPARES_MACHINE),
+    (Kind.SET, NARROWING_MACHINE),
+    (Kind.SET, ROLLOUT_MACHINE),  # these two take a free place before scaling does
+    (Kind.SET, SHAPE_MACHINE),
     (Kind.SET, SCALING_MACHINE),
     (Kind.SET, IDLE_AUDIT_MACHINE),
     (Kind.SET, BUSY_AUDIT_MACHINE),
     (Kind.SET, SCHEDULING_MACHINE),
     (Kind.SET, DISRUPTIONS_MACHINE),
     (Kind.SET, ROTATION_MACHINE),
+    (None, MEMBERSHIP_MACHINE),
     (Kind.SET, PAUSE_MACHINE),
     (Kind.SET, WARNINGS_MACHINE),
     (Kind.SET, BUDGET_MACHINE),
@@ -85,8 +94,11 @@ RUN_ORDER: tuple[tuple[Kind | None, Machine[Any]], ...] = (
 # All others judge by objects, and are held while no watcher reports those.
 RUN_WHILE_BLIND = (SIGHT_MACHINE, SESSION_MACHINE)
 
-# The last two are drawn and checked like the rest, but processes run them outside the fold.
-MACHINES: tuple[Machine[Any], ...] = (*(machine for _, machine in RUN_ORDER), POLLER_MACHINE, LOOKOUT_MACHINE)
+# The only one in a shared pool's log.
+RUN_IN_A_POOL = (POOL_MACHINE,)
+# These are drawn and checked like the rest, but processes run them outside the fold.
+_OUTSIDE_THE_FOLD = (POLLER_MACHINE, LOOKOUT_MACHINE)
+MACHINES: tuple[Machine[Any], ...] = (*(each for _, each in RUN_ORDER), *RUN_IN_A_POOL, *_OUTSIDE_THE_FOLD)
 MACHINES_OF = {kind: tuple(machine.name for its, machine in RUN_ORDER if its == kind) for kind in Kind}
 
 _SHOWN = [

@@ -5,7 +5,14 @@ import click
 from arcfold.errors import Problem
 from sandbox.errors import SandboxError, require_extra
 
-INCIDENT_NAMES = ("scale-set-gone", "secret-gone", "phantom-runners", "deprecated-runner")
+INCIDENT_NAMES = (
+    "scale-set-gone",
+    "secret-gone",
+    "phantom-runners",
+    "deprecated-runner",
+    "spot-fallback",
+    "shared-pool",
+)
 
 
 @click.command("demo")

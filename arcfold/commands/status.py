@@ -37,6 +37,7 @@ def _view(reader: Reader, target: Target, output: str, indent: int | None) -> st
     scenes = reader.scenes(target.namespace)
     if target.name:
         scenes = [one_set(scenes, target)]
+        reader.add_holders(scenes[0])
     reader.check_secrets(scenes)
     statuses = [views.Status(scene, report_on(scene)) for scene in scenes]
     if output == "json":

@@ -13,6 +13,8 @@ import msgspec
 from sandbox.box import Sandbox
 from sandbox.processes import Workspace
 
+POOL, POOL_SIZE = "gpu", 3
+
 
 class PhaseChange(NamedTuple):
     machine: str
@@ -34,6 +36,7 @@ class Controller:
     def __enter__(self) -> Self:
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         variables = {**self._box.controller_env(), "ARCFOLD_LOG_FORMAT": "json", "PYTHONPATH": search_path}
+        variables["ARCFOLD_SHARED_POOL"] = f"{POOL}={POOL_SIZE}"
         settings = [f"{name}={value}" for name, value in variables.items()]
         command = [*settings, sys.executable, "-m", "arcfold", "run"]
         with ExitStack() as cleanup:

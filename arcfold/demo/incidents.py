@@ -1,15 +1,20 @@
-"""Four incidents that ARC's users reported, played with the default deadlines."""
+"""Incidents that ARC's users reported, played with the default deadlines unless one says otherwise."""
 
 import time
+from typing import Any
 
+from arcfold.demo.controller import POOL, POOL_SIZE
 from arcfold.demo.scenarios import Scenario
 from arcfold.demo.stage import NAME, NAMESPACE, Stage, Stalled
+from events.objects import Kind
 from sandbox.kubelet import fates
-from specs.kube.names import SCALE_SET_ID
+from sandbox.manifests import release
+from specs.kube import names
 from specs.status.diagnosis import Reason
 
 WARM_RUNNERS = 2
 MAX_RUNNERS = 10
+NEIGHBOUR = "training"
 SECRET = "github-credentials"
 OLD_IMAGE = "example.invalid/actions-runner:2.300.0"
 NEW_IMAGE = "example.invalid/actions-runner:2.330.0"
@@ -28,7 +33,9 @@ def scale_set_gone(stage: Stage, jobs: int) -> None:
     _queue(stage, jobs)
 
     stage.wait_for("a new registration", lambda: _recorded_id(stage) not in (old_id, None))
-    stage.announce("Set says", f"Annotation {SCALE_SET_ID}: {_recorded_id(stage)}. It has registered again.")
+    stage.announce(
+        "Set says", f"Annotation {names.SCALE_SET_ID}: {_recorded_id(stage)}. It has registered again."
+    )
     _await_recovery(stage, began, "the fault, with nobody touching the set")
 
 
@@ -76,7 +83,57 @@ def deprecated_runner(stage: Stage, jobs: int) -> None:
     _await_recovery(stage, time.monotonic(), "the edit")
 
 
-def _set_up(stage: Stage, warm_runners: int = 0, **options: str) -> None:
+def spot_fallback(stage: Stage, jobs: int) -> None:
+    annotations = {
+        names.FALLBACK: "- nodeSelector: {capacity: on-demand}",
+        f"{names.OURS}fallback-after": "5s",
+    }
+    _set_up(
+        stage, spec={"template": {"spec": {"nodeSelector": {"capacity": "spot"}}}}, annotations=annotations
+    )
+    stage.announce(
+        "Start", "It asks for spot nodes, and falls back to on-demand after 5 s instead of the usual 2m."
+    )
+    no_spot = "0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector."
+    stage.box.kubelet.set_fate(fates.Unschedulable(no_spot, selecting=("spot",)))
+    began = time.monotonic()
+    stage.announce("Fault", "The cloud has no spot machines left.")
+    _queue(stage, jobs)
+    stage.announce("Set says", stage.await_event("FallbackInUse"))
+    _await_recovery(stage, began, "the fault, on on-demand nodes")
+
+
+def shared_pool(stage: Stage, jobs: int) -> None:
+    box, annotations = stage.box, {names.POOL: POOL}
+    _set_up(stage, annotations=annotations)
+    url, credentials = box.github.config_url(), box.github.issue_pat()
+    other = release(NEIGHBOUR, NEIGHBOUR, url, credentials, min_runners=POOL_SIZE, annotations=annotations)
+    box.cluster.create_namespace(NEIGHBOUR)
+    box.cluster.apply(other)
+
+    def neighbour_has(count: int) -> None:
+        stage.wait_for(
+            f"{NEIGHBOUR} to have {count} runners", lambda: box.kubelet.live_pods(NEIGHBOUR) == count
+        )
+
+    stage.await_idle_runners(POOL_SIZE)
+    stage.announce(
+        "Fault", f"The idle runners of {NEIGHBOUR}/{NEIGHBOUR} hold all {POOL_SIZE} places of pool {POOL}."
+    )
+    began = time.monotonic()
+    _queue(stage, jobs)
+    neighbour_has(max(0, POOL_SIZE - jobs))
+    stage.announce(
+        "Pool says", f"Waiting jobs go first, so {min(jobs, POOL_SIZE)} idle runners are deregistered."
+    )
+    _await_recovery(stage, began, "it was queued")
+    neighbour_has(POOL_SIZE)
+    stage.announce("Pool says", f"The places are free again, and {NEIGHBOUR} has its warm runners back.")
+    box.cluster.delete(Kind.SET, NEIGHBOUR, NEIGHBOUR)
+    stage.wait_for(f"{NEIGHBOUR} to go", lambda: not box.cluster.get(Kind.SET, NEIGHBOUR, NEIGHBOUR))
+
+
+def _set_up(stage: Stage, warm_runners: int = 0, **options: Any) -> None:
     stage.install(min_runners=warm_runners, max_runners=MAX_RUNNERS, **options)
     stage.await_idle_runners(warm_runners)
     stage.announce(
@@ -100,7 +157,7 @@ def _await_recovery(stage: Stage, began: float, since: str) -> None:
 
 
 def _recorded_id(stage: Stage) -> object:
-    return stage.scale_set["metadata"]["annotations"].get(SCALE_SET_ID)
+    return stage.scale_set["metadata"]["annotations"].get(names.SCALE_SET_ID)
 
 
 def _counted_runners(stage: Stage) -> object:
@@ -112,4 +169,6 @@ INCIDENTS: dict[str, Scenario] = {
     "secret-gone": secret_gone,
     "phantom-runners": phantom_runners,
     "deprecated-runner": deprecated_runner,
+    "spot-fallback": spot_fallback,
+    "shared-pool": shared_pool,
 }

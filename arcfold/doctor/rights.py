@@ -35,6 +35,7 @@ OPTIONAL: dict[str, _Rule] = {
     "podLogs": ("", "pods/log", "get"),
     "patchPods": ("", "pods", "patch"),
     "podDisruptionBudgets": ("policy", "poddisruptionbudgets", "get create patch delete"),
+    "nodes": ("", "nodes", "list watch"),
 }
 
 
@@ -56,7 +57,8 @@ class Account(NamedTuple):
 def rights(rules: Iterable[_Rule], namespace: str) -> Iterator[Right]:
     for group, resources, verbs in rules:
         for resource in resources.split():
-            yield from (Right(verb, group, resource, namespace) for verb in verbs.split())
+            where = "" if resource == "nodes" else namespace
+            yield from (Right(verb, group, resource, where) for verb in verbs.split())
 
 
 def required(home: str, watched: str, set_namespace: str) -> list[Right]:

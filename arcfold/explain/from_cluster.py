@@ -94,6 +94,7 @@ def _look_closer(reader: Reader, scene: Scene) -> None:
     reader.add_pod_warnings([scene])
     if scene.run_by_arcfold:
         reader.add_events(scene)
+        reader.add_holders(scene)
     for name, pod in scene.listener_pods.items():
         if pod.object.exit and not scene.listener_logs.get(name):
             scene.listener_logs[name] = reader.listener_log(pod.object.namespace, name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from arcfold.explain.pods import blocked_pods, crashed_sidecars, slow_pods
 from arcfold.report.findings import Finding, note
 from arcfold.report.scene import Ready, RunnerState, Scene, Seen, Source
-from arcfold.report.words import counted, earliest, some
+from arcfold.report.words import counted, describe_pool, earliest, some
 from events.objects import SetObject
 from events.settings import TRACKING_PREFIXES
 from specs.fold.views import present
@@ -30,10 +30,11 @@ PROBLEMS: dict[str, str] = {
     Reason.SESSION_CONFLICT: "Another client holds this scale set's session, and gets its jobs.",
     Reason.RUNNER_OUTDATED: "The set is parked, because its runner version is too old.",
     Reason.RUNNERS_FAILING: "Runners keep ending without taking a job.",
-    Reason.PODS_REFUSED: "Kubernetes refuses to create runners.",
+    Reason.PODS_REFUSED: "Kubernetes, or a shared pool, refuses more runners.",
     Reason.PODS_NOT_STARTING: "Runner pods do not start.",
     Reason.JOBS_NOT_STARTING: "Jobs wait, and no runner takes them.",
     Reason.WRITE_REFUSED: "The cluster refuses or undoes a write of the controller.",
+    Reason.ROLLOUT_FAILING: "The new template does not work, so the last good one serves on.",
     Reason.STALLED: "The set gets nowhere, for a cause that arcfold has no name for.",
     Reason.CONTROLLER_UNAVAILABLE: "The controller is not at work, so new jobs wait.",
     INTERNAL_ERROR: "arcfold has met a fault of its own on this set.",
@@ -70,7 +71,16 @@ def own_findings(scene: Scene, seen: Seen[SetObject], ready: Ready) -> Iterator[
     yield from (each for each in slow_pods(scene) if not each.fault)
     if ready.ok:
         yield from _slow_launches(scene)
+    yield from _holders(scene)
     yield from _labels(scene, seen.object)
+
+
+def _holders(scene: Scene) -> Iterator[Finding]:
+    if scene.pool:
+        yield note("SharedPool", sentences(describe_pool(scene.pool)))
+    if scene.quota_users:
+        users = [f"{counted(count, 'pod')} of {user}" for user, count in scene.quota_users.most_common()]
+        yield note("QuotaUsers", f"The quota of namespace {scene.namespace} is used by {some(users, 10)}.")
 
 
 def _is_told(finding: Finding, scene: Scene, ready: Ready) -> bool:

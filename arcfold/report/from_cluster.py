@@ -9,12 +9,15 @@ from arcfold.errors import BadInput, warn
 from arcfold.report.grouping import group
 from arcfold.report.objects import Item, MalformedObject, Raw, read_item, read_warning
 from arcfold.report.scene import PARTS, Part, RunnerState, Scene, Source
+from arcfold.report.sharing import pools_of, share_in, users_of_quota
 from arcfold.settings import controller_namespace
 from events.failures import CallFailed, Cause
 from events.objects import Kind
 from specs.kube import names
 from specs.kube.output import last_words
 from specs.kube.pods import warnings_among
+from specs.status.diagnosis import stored
+from specs.status.fixes import Fix
 from workers.kube import Cluster, ClusterError
 from workers.process import logs
 
@@ -99,6 +102,22 @@ class Reader:
             for namespace in dict.fromkeys([scene.namespace, self._home]):
                 warnings = map(read_warning, self.listed("Event", namespace, fields=about) or ())
                 scene.events += [found[1] for found in warnings if found and found[0] == scene.key]
+
+    def add_holders(self, scene: Scene) -> None:
+        """Who else uses its pool, and its quota if that is full."""
+        with suppress(CallFailed):
+            if share := share_in(scene.status):
+                sets = (
+                    self.listed(Kind.SET, self.watched or None)
+                    or self.listed(Kind.SET, scene.namespace)
+                    or ()
+                )
+                keyed = (
+                    ("{namespace}/{name}".format(**each["metadata"]), each.get("status", {})) for each in sets
+                )
+                scene.pool = next((pool for pool in pools_of(keyed) if pool.name == share.name), None)
+            if scene.ready and stored(scene.ready.reason, scene.ready.message).fix == Fix.QUOTA:
+                scene.quota_users = users_of_quota(self.listed(Kind.POD, scene.namespace) or ())
 
     def add_pod_warnings(self, scenes: list[Scene]) -> None:
         """Of the pods that have been starting longest."""

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from arcfold.report.findings import Episode
+from arcfold.report.sharing import Pool
 from events.jobs import Job
 from events.objects import (
     Kind,
@@ -155,6 +156,12 @@ class Scene(Struct):
     runners: dict[str, Runner] = {}
     secrets: frozenset[str] = frozenset()
     events: list[Episode] = []
+    pool: Pool | None = None
+    quota_users: Counter[str] | None = None  # if its quota is full
+
+    @property
+    def status(self) -> dict[str, Any]:
+        return self.set.object.status if self.set else {}
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
+from arcfold.report.sharing import Pool
 from events.jobs import Job
 from events.scrub import scrub
 
@@ -71,10 +72,18 @@ def span(seconds: float) -> str:
     return "".join(parts[:2]) or "0s"
 
 
-def some(names: tuple[str, ...] | list[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+def some(names: tuple[str, ...] | list[str], most: int = MOST_NAMED) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_pool(pool: Pool) -> str:
+    holders = some([f"{key} ({places})" for key, places in pool.holders.most_common()], 10)
+    held = f"{pool.held} of {counted(pool.size, 'place')} held" + (f", by {holders}" if holders else "")
+    return f"Shared pool {pool.name}: {held}" + (
+        f"; {counted(pool.waiting, 'job')} waiting" if pool.waiting else ""
+    )

@@ -1,13 +1,17 @@
 """What `status` prints. The verdict is that of `explain`, from a single look."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
+
+import msgspec
 
 from arcfold.explain.pods import describe_pod, describe_trouble
 from arcfold.explain.render import finding_fields, reason_of
 from arcfold.report.findings import SetReport
 from arcfold.report.scene import Part, Runner, RunnerState, Scene, Seen
-from arcfold.report.words import columns, counted, describe_job, plain, some, span, timestamp
+from arcfold.report.sharing import capacity_in, pools_of, share_in
+from arcfold.report.words import columns, counted, describe_job, describe_pool, plain, some, span, timestamp
 from events.jobs import Job
 from events.objects import ListenerObject
 
@@ -41,12 +45,18 @@ def table(statuses: list[Status]) -> str:
     rows = [_COLUMNS, *map(_row, statuses)]
     if any(changes := [each.scene.next_change for each in statuses]):
         rows = [(*row, plain(cell or "-")) for row, cell in zip(rows, ("NEXT CHANGE", *changes), strict=True)]
-    return "\n".join(columns(rows))
+    pools = pools_of((each.scene.key, each.scene.status) for each in statuses)
+    remarks = [
+        *map(describe_pool, pools),
+        *(f"{each.scene.key}: {told}" for each in statuses if (told := _told(each.scene))),
+    ]
+    return "\n".join([*columns(rows), *[""] * bool(remarks), *map(plain, remarks)])
 
 
 def tree(status: Status) -> str:
     scene, report = status
     children = [_Node(f"{each.reason}: {each.problem}") for each in report.faults]
+    children += [_Node(each) for each in (_told(scene), scene.pool and describe_pool(scene.pool)) if each]
     children += [_listener(scene, each) for each in scene.listeners]
     by_owner: dict[str | None, list[Runner]] = {}
     owners = {each.object.uid for each in scene.runner_sets}
@@ -59,14 +69,13 @@ def tree(status: Status) -> str:
         runners = _runners(scene, by_owner.pop(runner_set.uid, []))
         children.append(_Node(f"EphemeralRunnerSet {runner_set.name}: {about}", runners))
     children += _runners(scene, by_owner.get(None, []))
-    least, most = (
-        f"{'none' if bound is None else bound}{' by the schedule' if is_scheduled else ''}"
-        for bound, is_scheduled in zip(scene.bounds, scene.scheduled, strict=True)
-    )
+    least, most = ("none" if bound is None else bound for bound in scene.bounds)
+    scheduled = " and ".join(compress(("min", "max"), scene.scheduled))
     about = _joined(
         "Ready" if not report.faults else "not ready",
         f"min {least}, max {most}",
         f"next change {scene.next_change}" if scene.next_change else "",
+        scheduled and f"{scheduled} by the schedule",
         scene.set.object.spec.access.url if scene.set else "",
         report.controller and f"run by {report.controller}",
     )
@@ -93,12 +102,19 @@ def fields(status: Status, *, with_runners: bool) -> dict[str, Any]:
         "nextChange": scene.next_change,
         "wanted": scene.current.replicas if scene.current else None,
         "counts": _counts(scene),
+        "capacity": msgspec.to_builtins(capacity_in(scene.status)),
+        "pool": msgspec.to_builtins(share_in(scene.status)),
     }
     if with_runners:
         found["listeners"] = [each.object.name for each in scene.listeners]
         found["runnerSets"] = [each.object.name for each in scene.runner_sets]
         found["runners"] = [_runner_fields(scene, each) for _, each in sorted(scene.runners.items())]
     return found
+
+
+def _told(scene: Scene) -> str:
+    capacity = capacity_in(scene.status)
+    return f"GitHub is told a capacity of {capacity.advertised}, for {capacity.reason}" if capacity else ""
 
 
 def _counts(scene: Scene) -> dict[str, int] | None:

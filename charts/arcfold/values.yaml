@@ -42,6 +42,9 @@ flags:
   k8sClientRateLimiterQPS: null # default: no limit
   healthProbeBindAddress: ":8081" # "0" turns the probes off
 
+# Places that scale sets share, by their annotation arcfold/pool: {gpu: 8}
+sharedPools: {}
+
 # Any other setting of docs/settings.md, by its flag: {start-timeout: 30m}
 settings: {}
 
@@ -79,7 +82,8 @@ rbac:
     podLogs: false
     patchPods: false
     podDisruptionBudgets: false
-    namespaces: [] # where they apply; default: wherever scale sets are served
+    nodes: false # always cluster-wide
+    namespaces: [] # where the others apply; default: wherever scale sets are served
 
 redis:
   # A Secret that holds the URL of your own Redis. With a name here, none is installed.

@@ -13,6 +13,7 @@ from events.facts import Checkpoint, Decision, Entry, Event
 from events.history import Item, Level
 from events.log.scripts import epoch_began
 from events.log.store import Argument, Store, milliseconds, read_entry
+from events.pools import PoolMessage, addressee
 
 _FAR_BEHIND = 5000  # entries; beyond this, loading the checkpoint is cheaper than catching up
 _CHECKPOINT_BYTES = 256 * 1024
@@ -53,6 +54,7 @@ class Commit(msgspec.Struct, frozen=True):
     summary: bytes = b""  # for the metrics; empty keeps the last
     level: Level | None = None  # None keeps the last
     history: tuple[Item, ...] = ()  # to be added before the rest is stored
+    messages: tuple[PoolMessage, ...] = ()  # appended to other logs, with the decision or not at all
 
 
 class LeaseLost(Exception):
@@ -121,6 +123,8 @@ class Lease:
             milliseconds(self._retention.seconds),
             commit.summary,
             "" if (level := commit.level) is None else f"{level.idle} {level.starting} {level.has_jobs:d}",
+            len(commit.messages),
+            *(part for each in commit.messages for part in (addressee(each), encode(each))),
             *commit.calls,
         )
         if reply == b"released":

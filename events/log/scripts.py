@@ -5,6 +5,7 @@ from importlib.resources import files
 from events.codec import FORMAT_VERSION, encode
 from events.facts import LOST_WRITES, WITHOUT_LOG, EpochBegan, PictureComplete
 from events.history import HISTORY_FORMAT
+from events.pools import POOLS
 
 SESSIONS_CHANNEL = "arcfold:sessions"
 INSTALLATION = "arcfold:installation"
@@ -26,6 +27,7 @@ _CONSTANTS = {
     "SESSIONS_CHANNEL": SESSIONS_CHANNEL,
     "INSTALLATION": INSTALLATION,
     "PAGE": PAGE,
+    "POOLS": POOLS,
     "HISTORY_FORMAT": str(HISTORY_FORMAT),
     "RECENT_JOBS": 2000,  # of one set, whose records are not added twice
     "LONGEST_LEVEL_MS": 400 * 86_400_000,

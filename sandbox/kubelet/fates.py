@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,12 @@ class Fate:
 @dataclass(frozen=True)
 class Unschedulable(Fate):
     message: str = "0/1 nodes are available: 1 Insufficient cpu."
+    selecting: tuple[str, ...] = ()  # if given, only pods whose nodeSelector has one of these values
+
+    def holds_for(self, pod_spec: dict[str, Any]) -> bool:
+        return not self.selecting or any(
+            each in self.selecting for each in (pod_spec.get("nodeSelector") or {}).values()
+        )
 
 
 @dataclass(frozen=True)

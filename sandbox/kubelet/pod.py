@@ -124,7 +124,7 @@ class Pod:
     def _bind(self) -> bool:
         if self._bound or self._is_gated:
             return self._bound
-        if fate := self._fate(Unschedulable):
+        if (fate := self._fate(Unschedulable)) and fate.holds_for(self._object["spec"]):
             self._patch(f"unschedulable: {fate.message}", status.unschedulable(fate.message))
             return False
         binding = {"metadata": {"name": self.name, "uid": self.uid}, "target": {"name": NODE_NAME}}

@@ -7,7 +7,7 @@ from specs.capacity.phases import HealthPhase as P
 from specs.capacity.scaling import can_build_runners, new_names, trial_length
 from specs.fold.calls import Effects, retry_requested
 from specs.fold.views import View, present
-from specs.runner_set.queries import is_outdated, runner_spec_key
+from specs.runner_set.queries import current_shape, is_outdated, runner_spec_key, usable_shapes
 from specs.scale_set.options import is_paused
 from specs.status.diagnosis import Reason
 from statemachine import Machine, Phase, after, at, go, stay
@@ -97,13 +97,14 @@ def clear_failures(v: View) -> Effects:
 
 def launch_probe(v: View) -> Effects:
     long_trial = runner_is_outdated(v) or present(v.state.streak).canary
-    yield PlanRunners(
-        new_names(v, 1), Purpose.PROBE, v.deadlines.probe_uptime if long_trial else trial_length(v)
-    )
+    # The fault may lie with one shape, so they take turns.
+    shapes, probes = usable_shapes(v.state), v.state.streak.probes if v.state.streak else 0
+    trial_s = v.deadlines.probe_uptime if long_trial else trial_length(v)
+    yield PlanRunners(new_names(v, 1), Purpose.PROBE, trial_s, shapes[probes % len(shapes)])
 
 
 def launch_canary(v: View) -> Effects:
-    yield PlanRunners(new_names(v, 1), Purpose.CANARY, v.deadlines.probe_uptime)
+    yield PlanRunners(new_names(v, 1), Purpose.CANARY, v.deadlines.probe_uptime, current_shape(v.state))
 
 
 _WHILE_FAILING = (

@@ -18,6 +18,7 @@ class Tag(int, Enum):
     POD = auto()  # has a live pod, or one may be on its way
     LAUNCHING = auto()
     PENDING = auto()  # wanted, and not up yet
+    PLACED = auto()  # pending, on a node, with no obstacle
     IDLE = auto()  # wanted, and up
     BUSY = auto()  # has a job of the current scale set
     HAS_JOB = auto()  # has a job of any, or is held
@@ -31,6 +32,7 @@ class Tag(int, Enum):
     SUSPECT = auto()  # ended, and may or may not have had a job
     TURNED_AWAY = auto()  # stopped by its node at once, and not replaced for a moment
     PROBE = auto()
+    CANDIDATE = auto()  # the canary of a rollout, until its verdict is in
     QUOTA = auto()
     STUCK = auto()
     UNSCHEDULABLE = auto()
@@ -52,6 +54,10 @@ _TAG_OF_PHASE: dict[str, Tag] = {
     R.HELD: Tag.HELD,
 }
 _PER_OWNER = frozenset({Tag.PRESENT, Tag.PENDING, Tag.RUNNING, Tag.FAILED, Tag.STALE})
+# No job may count on an untried template, and its trouble is not the set's.
+_NOT_OF_A_CANDIDATE = frozenset(
+    {Tag.PENDING, Tag.PLACED, Tag.IDLE, Tag.SUSPECT, Tag.TURNED_AWAY, Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED}
+)
 _SUSPECTED = (V.SUSPECT, V.DIED)
 # GitHub may call a runner busy for a moment after its job.
 _SETTLING_S = 5.0
@@ -95,12 +101,17 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
     ours = runner.scale_set_id == context.scale_set_id and runner.url == context.url
     busy = phase == R.BUSY and live and ours
     outlived = 0 < runner.ended_at <= runner.removal_refused_at - _SETTLING_S and phase == R.DEREGISTERING
+    placed = live and phase == R.STARTING and runner.scheduled_at > 0 and not runner.blocked_since
+    on_trial = is_current(runner, context) and (
+        verdict in _SUSPECTED or (verdict == V.OPEN and (live or launching))
+    )
     holds = {
         Tag.PRESENT: phase != R.GONE,
         Tag.SLOT: live or launching or phase in (R.IN_DOUBT, R.LOCATING),
         Tag.POD: live or phase in (R.CREATING_POD, R.IN_DOUBT),
         Tag.LAUNCHING: launching,
         Tag.PENDING: wanted and (launching or (live and phase in _START_PHASES)),
+        Tag.PLACED: wanted and placed,
         Tag.IDLE: wanted and live and phase == R.IDLE,
         Tag.BUSY: busy,
         Tag.HAS_JOB: phase in (R.BUSY, R.HELD),
@@ -117,9 +128,8 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         and runner.pod.up
         and bool(runner.pod.sidecar_crash),
         Tag.UNMARKED: phase == R.BUSY and live and _mark_was_refused(state, runner),
-        Tag.PROBE: runner.purpose != Purpose.DEMAND
-        and is_current(runner, context)
-        and (verdict in _SUSPECTED or (verdict == V.OPEN and (live or launching))),
+        Tag.PROBE: runner.purpose != Purpose.DEMAND and on_trial,
+        Tag.CANDIDATE: runner.candidate != "" and on_trial and not runner.dismissed,
         Tag.QUOTA: phase == R.CREATING_POD and runner.over_quota != "",
         Tag.CALL_FAILING: bool(track and track.failure),
         Tag.RETIREMENT_FAILING: phase == R.RETIRING and bool(track and track.failure),
@@ -128,7 +138,7 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
     tags = {tag for tag, held in holds.items() if held}
     if phase in _TAG_OF_PHASE:
         tags.add(_TAG_OF_PHASE[phase])
-    return tags
+    return tags - _NOT_OF_A_CANDIDATE if runner.candidate else tags
 
 
 def _mark_was_refused(state: State, runner: Runner) -> bool:

@@ -4,9 +4,10 @@ from itertools import islice
 
 from events.jobs import Statistics
 from specs.capacity.counts import Counts, Tag
-from specs.capacity.phases import ACTIVITY, SPARES, ActivityPhase, SparesPhase
+from specs.capacity.phases import ACTIVITY, NARROWING, SPARES, ActivityPhase, NarrowingPhase, SparesPhase
 from specs.fold.state import State
 from specs.listener.queries import may_be_a_duplicate
+from specs.pool.queries import places_left
 from specs.runner.queries import started_at
 from specs.runner_set.queries import is_outdated
 from specs.scale_set.options import bounds, is_paused, warm_while_active
@@ -39,6 +40,10 @@ class Load:
     uncounted: int  # assigned jobs that the statistics miss
     spares: int  # runners for those
     held: int  # runners that GitHub will not remove, and that have no job
+    for_jobs: int  # runners that assigned jobs need, those that run included
+    servable: int  # jobs that it can run without a pod that is in doubt
+    is_narrowed: bool  # GitHub is told only those
+    placeless: int  # jobs that GitHub counts, and that hold no place here
     extra_capacity: int  # to tell GitHub, beyond the maximum
 
     def __init__(self, state: State, counts: Counts) -> None:
@@ -62,13 +67,22 @@ class Load:
         self.waiting = max(0, github.assigned - max(busy + finished, github.running) - suspects)
         self.uncounted = max(0, len(state.demand.waiting) - not_started - held_with_job) if known else 0
         self.spares = min(self.uncounted, MOST_SPARES) if state.phase(SPARES) == SparesPhase.SPARING else 0
-        self.target = target_of(self.minimum, not_started + busy + self.spares, self.maximum)
+        self.for_jobs = min(not_started + busy + self.spares, self.maximum)
+        self.target = target_of(self.minimum, self.for_jobs, self.maximum)
+
+        narrowing = state.phase(NARROWING) or NarrowingPhase.FULL
+        self.is_narrowed = narrowing != NarrowingPhase.FULL
+        pods_start = narrowing in (NarrowingPhase.FULL, NarrowingPhase.SHORT, NarrowingPhase.EASING)
+        self.servable = busy + counts.count(Tag.IDLE) + (counts.count(Tag.PLACED) if pods_start else 0)
+        # No job comes that would show when the cause has gone, so one runner always tries.
+        with_probe = min(min(self.servable, self.target) + 1, self.maximum) if self.is_narrowed else 0
+        self.target = max(self.target, with_probe)
         if is_outdated(state):
             self.target = 0
 
         without_job = self.without_job = counts.count(Tag.PENDING) + counts.count(Tag.IDLE)
         capacity = self.capacity = without_job + busy
-        self.free_slots = self.maximum - counts.count(Tag.SLOT)
+        self.free_slots = min(self.maximum - counts.count(Tag.SLOT), places_left(state))
         held_back = suspects + counts.count(Tag.TURNED_AWAY)
         self.shortfall = min(self.target - capacity - held_back, self.free_slots)
 
@@ -76,12 +90,13 @@ class Load:
         # and those that run on no runner of ours, such as the last ones of a set that was moved.
         accounted_for = counts.count(Tag.SLOT) - without_job + counts.count(Tag.UNREPORTED) + suspects
         elsewhere = max(0, github.running - accounted_for - len(state.demand.waiting))
-        placeless = min(counts.count(Tag.JOB_LOST) + elsewhere, unexplained - held_with_job)
-        self.extra_capacity = max(0, placeless) if github.assigned >= self.maximum > 0 else 0
+        self.placeless = max(0, min(counts.count(Tag.JOB_LOST) + elsewhere, unexplained - held_with_job))
+        self.extra_capacity = self.placeless if github.assigned >= self.maximum > 0 else 0
 
         # Scaling down does not take `finished` off, since for a moment GitHub may have done so too.
         tolerated = self.minimum + max(github.assigned, busy) + self.spares if known else self.maximum
-        self.surplus = min(capacity - min(tolerated, self.maximum), without_job - counts.count(Tag.PROBE))
+        tolerated = min(max(tolerated, with_probe), self.maximum)
+        self.surplus = min(capacity - tolerated, without_job - counts.count(Tag.PROBE))
 
 
 def oldest_wait_began(state: State, counts: Counts, load: Load) -> float:

@@ -12,6 +12,8 @@ SCHEDULING = "EphemeralRunnerSet.scheduling"
 ROTATION = "EphemeralRunnerSet.rotation"
 DISRUPTIONS = "EphemeralRunnerSet.disruptions"
 WARNINGS = "EphemeralRunnerSet.warnings"
+NARROWING = "EphemeralRunnerSet.capacity"
+SHAPES = "EphemeralRunnerSet.shape"
 
 
 class HealthPhase(StrEnum):
@@ -73,3 +75,18 @@ class DisruptionsPhase(StrEnum):
 class RotationPhase(StrEnum):
     FRESH = "Fresh"
     ROTATING = "Rotating"
+
+
+class NarrowingPhase(StrEnum):
+    FULL = "Full"
+    BACKING_OFF = "BackingOff"
+    NOT_STARTING = "NotStarting"
+    SHORT = "Short"
+    EASING = "Easing"
+
+
+class ShapePhase(StrEnum):
+    FIRST = "First"
+    FALLEN_BACK = "FallenBack"
+    DUE = "Due"
+    TRYING = "Trying"

@@ -34,7 +34,9 @@ def read_warnings(v: View) -> Effects:
 
 def _starting(v: View) -> list[Runner]:
     runners = (v.state.runners[name] for name in v.counts.members(Tag.PENDING))
-    return [runner for runner in runners if runner.pod and not is_gated(runner.pod)]
+    canaries = (v.state.runners[name] for name in v.counts.members(Tag.CANDIDATE))
+    starting = (*runners, *(each for each in canaries if not each.up_at and not each.ending))
+    return [runner for runner in starting if runner.pod and not is_gated(runner.pod)]
 
 
 def _late_at(v: View, runner: Runner) -> float:

@@ -7,6 +7,7 @@ from specs.capacity.phases import ScalingPhase as P
 from specs.fold.calls import Effects
 from specs.fold.views import View, present
 from specs.kube import names
+from specs.runner_set.queries import current_shape
 from statemachine import Machine, Phase, after, go, stay
 
 FIRST_LAUNCH_WINDOW = 8
@@ -44,20 +45,24 @@ def scale_down_delay(v: View) -> float:
 
 
 def launch_runners(v: View) -> Effects:
-    yield PlanRunners(new_names(v, _room(v)), trial_s=trial_length(v))
+    yield PlanRunners(new_names(v, _room(v)), trial_s=trial_length(v), shape=current_shape(v.state))
 
 
 def dismiss_surplus(v: View) -> Effects:
-    """Those that are not up go first, the newest first; then the idle ones, the oldest first."""
+    yield DismissRunners(first_to_go(v)[: v.load.surplus], "surplus")
+
+
+def first_to_go(v: View, *, with_probes: bool = False) -> tuple[str, ...]:
+    """Those that are not up, the newest first; then the idle ones, the oldest first."""
     runners = v.state.runners
 
     def by_age(tag: Tag) -> list[str]:
-        free = (name for name in v.counts.members(tag) if runners[name].purpose == Purpose.DEMAND)
+        free = (
+            name for name in v.counts.members(tag) if with_probes or runners[name].purpose == Purpose.DEMAND
+        )
         return sorted(free, key=lambda name: (runners[name].first_seen, name))
 
-    yield DismissRunners(
-        tuple([*reversed(by_age(Tag.PENDING)), *by_age(Tag.IDLE)][: v.load.surplus]), "surplus"
-    )
+    return (*reversed(by_age(Tag.PENDING)), *by_age(Tag.IDLE))
 
 
 def new_names(v: View, count: int) -> tuple[str, ...]:

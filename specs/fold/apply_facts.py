@@ -8,7 +8,8 @@ from events import results as r
 from events.failures import Cause, Failure
 from events.jobs import Job, JobUpdate, Stage
 from events.objects import AnyObject, Kind, PodObject
-from specs.fold import inventory
+from events.pools import PoolClaim, PoolGrant, PoolListed
+from specs.fold import apply_pools, inventory
 from specs.fold.state import Demand, Runner, Session, State, Track
 from specs.runner.phases import RUNNER
 from specs.scale_set.repeats import Write, count_write
@@ -47,6 +48,12 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
             state.complete = True
         case f.LeftoversSeen():
             state.terminating, state.standing = event.terminating, event.standing
+        case f.NodeCordoned():
+            for name in state.runners.keys() & event.pods:
+                state.runners[name].cordoned = True
+                touched.add(name)
+        case PoolClaim() | PoolGrant() | PoolListed():
+            apply_pools.heard(state, event)
         case f.Configured():
             state.settings, state.fingerprint = event.settings, event.fingerprint
         case f.SessionOpened():

@@ -3,9 +3,21 @@
 from events import commands as c
 from events import notes as n
 from events.facts import Step
-from specs.fold import inventory
-from specs.fold.state import Demand, Disruptions, Listener, Runner, RunnerSet, State, Streak, Track
-from specs.runner_set.queries import current_runner_set, runner_spec_key
+from events.pools import PoolMessage
+from specs.fold import apply_pools, inventory
+from specs.fold.state import (
+    Demand,
+    Disruptions,
+    Listener,
+    Rollout,
+    Runner,
+    RunnerSet,
+    Shapes,
+    State,
+    Streak,
+    Track,
+)
+from specs.runner_set.queries import current_runner_set, runner_spec_key, shapes_key
 
 RECENT_S = 30.0
 
@@ -33,6 +45,8 @@ def apply_step(state: State, step: Step, touched: set[str]) -> None:
             state.order, state.demand = None, Demand()
             if state.session:
                 state.session.failure = None
+        elif isinstance(effect, PoolMessage):
+            apply_pools.sent(state, effect)
         elif not isinstance(effect, c.RecordEvent):
             _note(state, step.subject, effect, touched)
 
@@ -99,6 +113,34 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
         case n.ForgetJobs():
             for job_id in note.ids:
                 state.demand.waiting.pop(job_id, None)
+        case n.Narrow():
+            state.narrowed = note
+        case n.ReturnPlaces():
+            state.unused_places -= note.count
+        case n.RuleOutShape() | n.RefuseShape() | n.TryFirstShape() | n.ResetShapes():
+            _note_of_shapes(state, note)
+        case n.BeginRollout():
+            state.rollout = Rollout(note.digest)
+        case n.ProveTemplate():
+            state.rollout = Rollout(note.digest, proven=True)
+        case n.FailRollout() if state.rollout and state.rollout.digest == note.digest:
+            state.rollout.evidence, state.rollout.failed_at = note.evidence, state.now
+            state.rollout.failures += 1
+
+
+def _note_of_shapes(state: State, note: n.Note) -> None:
+    shapes = state.shapes = state.shapes or Shapes(shapes_key(state))
+    match note:
+        case n.RuleOutShape() if note.shape >= shapes.first_left:
+            shapes.first_left, shapes.why = note.shape + 1, note.why
+            shapes.by_quota = note.by_quota if note.shape == 0 else shapes.by_quota
+        case n.RefuseShape():
+            shapes.refused[note.shape] = note.why
+        case n.TryFirstShape():
+            shapes.trial = note.runner
+        case n.ResetShapes():
+            kept = shapes.refused if note.keep_refusals else {}
+            state.shapes = Shapes(shapes.design, refused=kept) if kept else None
 
 
 def _plan_runners(state: State, plan: n.PlanRunners) -> None:
@@ -112,12 +154,15 @@ def _plan_runners(state: State, plan: n.PlanRunners) -> None:
             planned=True,
             purpose=plan.purpose,
             trial_s=plan.trial_s,
+            shape=plan.shape,
+            candidate=plan.candidate,
             owner_uid=current.uid,
             revision=current.revision,
             url=current.spec.access.url,
             scale_set_id=current.spec.scale_set_id,
         )
     state.names_made += len(plan.names)
+    state.unused_places = max(0, state.unused_places - len(plan.names))
     if state.streak and plan.purpose == n.Purpose.PROBE:
         state.streak.probes += 1
 

@@ -13,6 +13,7 @@ import msgspec
 from events.commands import AnyCall, Call, DropSession, HoldSession, RecordEvent, SessionOrder
 from events.facts import Checkpoint, Decision, Entry, EpochBegan, Step
 from events.objects import Kind
+from events.pools import POOLS
 from specs.capacity.counts import Counts, Tag
 from specs.fold.apply_facts import apply_fact
 from specs.fold.apply_steps import apply_step
@@ -21,7 +22,7 @@ from specs.fold.state import State, Track
 from specs.fold.views import ListenerView, Picture, RunnerSetView, RunnerView, View
 from specs.kube.build import body_for
 from specs.listener.phases import SESSION, SessionPhase
-from specs.machines import RUN_ORDER, RUN_WHILE_BLIND
+from specs.machines import RUN_IN_A_POOL, RUN_ORDER, RUN_WHILE_BLIND
 from specs.runner.context import Context, context_of
 from specs.status.phases import WRITERS
 from specs.status.sight import is_blind
@@ -32,6 +33,7 @@ MOST_MOVES_OF_ONE_SUBJECT = 200
 _RUNNER_MACHINES = tuple(machine for kind, machine in RUN_ORDER if kind == Kind.RUNNER)
 _OTHER_MACHINES = tuple((kind, machine) for kind, machine in RUN_ORDER if kind != Kind.RUNNER)
 _BLIND_MACHINES = tuple((kind, machine) for kind, machine in RUN_ORDER if machine in RUN_WHILE_BLIND)
+_POOL_MACHINES = tuple((None, machine) for machine in RUN_IN_A_POOL)
 
 
 class EndlessDecision(Exception):
@@ -130,7 +132,11 @@ class Fold:
     @property
     def retired(self) -> bool:
         state = self.state
-        left = state.set or state.listeners or state.runner_sets or state.runners or state.calls
+        if state.namespace == POOLS:
+            return state.complete and not state.members
+        left = (
+            state.set or state.listeners or state.runner_sets or state.runners or state.calls or state.claims
+        )
         return state.complete and not left and state.phase(SESSION) == SessionPhase.CLOSED
 
     def _load(self, state: State) -> None:
@@ -198,7 +204,8 @@ class Fold:
         picture = self.picture()
         self._set_deadline = None
         by_kind = self._subjects()
-        for kind, machine in _BLIND_MACHINES if is_blind(self.state) else _OTHER_MACHINES:
+        machines = _BLIND_MACHINES if is_blind(self.state) else _OTHER_MACHINES
+        for kind, machine in _POOL_MACHINES if self.state.namespace == POOLS else machines:
             view, subjects = by_kind[kind]
             for subject, born in subjects:
                 outcome = self._step(machine, view, picture, subject, born, steps)

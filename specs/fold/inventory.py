@@ -171,7 +171,9 @@ def _see_pod(state: State, pod: PodObject) -> None:
     runner.pod, runner.pod_gone = pod, False
     runner.pod_seen_at = runner.pod_seen_at or state.now
     runner.scheduled_at = runner.scheduled_at or (state.now if pod.node else 0.0)
-    runner.up_at = runner.up_at or (state.now if pod.up else 0.0)
+    if pod.up and not runner.up_at:
+        runner.up_at = state.now
+        state.last_up_at = state.last_up_at if runner.candidate else state.now
     runner.pod_deleted_at = runner.pod_deleted_at or (state.now if pod.deleting else 0.0)
     runner.blocked_since = (runner.blocked_since or state.now) if pod.obstacle else 0.0
 
@@ -189,6 +191,7 @@ def _see_runner(state: State, seen: RunnerObject) -> None:
         return
     runner.owner_uid, runner.revision = seen.owner_uid, seen.revision
     runner.url, runner.scale_set_id = seen.url, seen.scale_set_id
+    runner.shape, runner.candidate = seen.shape, seen.candidate
     if first_sight and not seen.probe:  # all that tells of an earlier epoch's jobs: each had a runner made
         state.last_assigned_at = max(state.last_assigned_at, min(seen.created_at, state.now))
     status = seen.status
@@ -209,7 +212,7 @@ def _see_runner(state: State, seen: RunnerObject) -> None:
 def _start_afresh(state: State) -> None:
     """The set is gone. Its children stay known, since they may still have to be cleaned up."""
     forget(state, Kind.SET, state.name)
-    state.set = state.accepted = state.streak = None
+    state.set = state.accepted = state.streak = state.shapes = state.rollout = None
     state.registration, state.schedule = Registration(), ApplySchedule()
     state.quota_was_hit, state.pods_accepted = False, 0
     state.repeats, state.rewrites, state.reported_typos = {}, {}, ()
@@ -229,6 +232,6 @@ def _bury(state: State, uid: str) -> None:
 def _referenced_templates(state: State) -> Iterator[str]:
     for holder in (state.set, state.accepted):
         if holder:
-            yield from (holder.spec.template.digest, holder.spec.listener_extras)
+            yield from (holder.spec.template.digest, holder.spec.listener_extras, holder.spec.fallback.digest)
     yield from (each.object.spec.template.digest for each in state.runner_sets.values() if each.object)
     yield from (each.object.spec.extras for each in state.listeners.values() if each.object)

@@ -8,7 +8,7 @@ from events.access import Access
 from events.commands import AddAnchor, AddFinalizer, AnyCall, Create, HoldSession, Update
 from events.failures import Cause, Failure
 from events.jobs import Job, Statistics
-from events.notes import AcceptedSpec, ApplySchedule, Purpose, RecordFailure
+from events.notes import AcceptedSpec, ApplySchedule, Narrow, Purpose, RecordFailure
 from events.objects import (
     Exit,
     ListenerObject,
@@ -19,6 +19,7 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
+from events.pools import PoolClaim, PoolGrant
 from events.results import Result, RunnerDeregistered, ScaleSetFound
 from events.settings import Settings
 
@@ -74,6 +75,9 @@ class Runner(Struct, omit_defaults=True):
     planned: bool = False  # in this epoch; any other runner is adopted
     purpose: Purpose = Purpose.DEMAND
     trial_s: float = 0.0
+    shape: int = 0
+    candidate: str = ""  # the digest of the new template that it is to prove
+    cordoned: bool = False  # its node is
     owner_uid: str = ""
     revision: int = 0
     url: str = ""
@@ -156,6 +160,33 @@ class Disruptions(Struct, omit_defaults=True):
     in_a_row: int = 0  # pods that were stopped together count once
 
 
+class Shapes(Struct, omit_defaults=True):
+    """What is known of the fallback shapes of runners built alike."""
+
+    design: str
+    first_left: int = 0  # those before it are ruled out
+    why: str = ""
+    by_quota: bool = False
+    trial: str = ""  # the last runner that tried the first shape again
+    refused: dict[int, str] = {}
+
+
+class Rollout(Struct, omit_defaults=True):
+    digest: str
+    proven: bool = False
+    evidence: str = ""  # of its last failure
+    failed_at: float = 0.0
+    failures: int = 0
+
+
+class Member(Struct, omit_defaults=True):
+    """A set, as its pool knows it."""
+
+    claim: PoolClaim | None = None
+    grant: PoolGrant | None = None
+    granted_at: float = 0.0
+
+
 class Registration(Struct, omit_defaults=True):
     found: ScaleSetFound | None = None
     found_at_url: str = ""
@@ -214,6 +245,15 @@ class State(Struct, omit_defaults=True):
     last_runner_at: float = 0.0
     last_assigned_at: float = 0.0
     room_freed_at: float = 0.0
+    last_up_at: float = 0.0
+    narrowed: Narrow = Narrow()
+    shapes: Shapes | None = None
+    rollout: Rollout | None = None
+
+    claims: dict[str, PoolClaim] = {}  # the last that was sent, by pool
+    grants: dict[str, PoolGrant] = {}  # the last that was heard
+    unused_places: int = 0  # granted, in runners
+    members: dict[str, Member] = {}  # in a pool's own log
 
     tracks: dict[str, dict[str, Track]] = {}  # by machine, then by subject
     calls: dict[str, tuple[str, str]] = {}  # who awaits each

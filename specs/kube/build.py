@@ -13,6 +13,8 @@ from specs.fold.state import Runner, State
 from specs.kube import metadata, names
 from specs.kube.job_labels import busy_pods_budget, job_pods_budget, pod_marks
 from specs.kube.parse import LISTENER_EXTRAS, init_containers, runner_container
+from specs.kube.patches import patched
+from specs.runner_set.queries import fallback_of
 from specs.scale_set.desired import WantedListener, WantedRunnerSet
 from specs.scale_set.options import settings_of
 
@@ -129,12 +131,25 @@ def _runner_meta(state: State, runner: Runner, owner: RunnerSetObject) -> Meta:
     annotations |= {names.PATCH_ID: str(owner.patch_id), names.REVISION: str(runner.revision)}
     if runner.purpose != Purpose.DEMAND:
         annotations[names.PROBE] = runner.purpose.value
+    if runner.candidate:
+        annotations[names.CANDIDATE] = runner.candidate
+    if fallback_of(state).count:
+        labels[names.SHAPE] = str(runner.shape)
     return Meta({**labels, **metadata.own_labels(state, "runner")}, annotations)
+
+
+def _template_of(state: State, runner: Runner, owner: RunnerSetObject) -> Body:
+    template, fallback = state.templates[runner.candidate or owner.spec.template.digest], fallback_of(state)
+    if not 0 < runner.shape <= fallback.count:
+        return template
+    patch = state.templates[fallback.digest]["patches"][runner.shape - 1]
+    return {**template, "spec": patched(template["spec"], patch)}
 
 
 def _runner_body(state: State, runner: Runner) -> Body:
     owner = _owner_of(state, runner)
-    spec = filled(state, runner_spec(owner.spec))
+    spec = runner_spec(owner.spec) | _template_of(state, runner, owner)
+    del spec[c.TEMPLATE_KEY]
     if owner.spec.access.proxy:
         spec["proxySecretRef"] = names.proxy_secret_name(state.namespace, owner.name)
     meta = _runner_meta(state, runner, owner)
@@ -144,7 +159,7 @@ def _runner_body(state: State, runner: Runner) -> Body:
 
 def _pod_body(state: State, runner: Runner) -> Body:
     owner = _owner_of(state, runner)
-    template = state.templates[owner.spec.template.digest]
+    template = _template_of(state, runner, owner)
     spec = copy.deepcopy(template["spec"])
     container = runner_container(spec)
     # A restart would run the runner again on its spent JIT config.
@@ -156,7 +171,10 @@ def _pod_body(state: State, runner: Runner) -> Body:
     if isinstance(given_env := container.get("env") or [], list):
         container["env"] = [*given_env, *_runner_environment(state, runner, owner)]
     inherited, given = _runner_meta(state, runner, owner), template.get("metadata", {})
-    ours = {names.RUNNER_POD_LABEL: "True", "pod-template-hash": owner.spec.template.digest}
+    ours = {
+        names.RUNNER_POD_LABEL: "True",
+        "pod-template-hash": runner.candidate or owner.spec.template.digest,
+    }
     meta = Meta(
         {**inherited.labels, **_strings(given.get("labels")), **ours},
         {**inherited.annotations, **_strings(given.get("annotations"))},

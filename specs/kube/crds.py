@@ -106,6 +106,13 @@ SET_STATUS = _object(
     **RUNNER_COUNTS,
     conditions=CONDITIONS,
     drained=_described({"type": "boolean"}, "The set is paused, and has no job and no pod."),
+    capacity=_described(
+        _object(advertised=INT, reason=TEXT), "What GitHub is told while the set cannot start more runners."
+    ),
+    pool=_described(
+        _object(name=TEXT, size=INT, priority=INT, held=INT, waiting=INT),
+        "The shared pool, the places that this set holds of it, and its jobs that wait for one.",
+    ),
     schedule=_described(
         _object(minRunners=INT, maxRunners=INT, nextChange=TEXT), "The bounds in force under a schedule."
     ),

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from events.access import Access
 from events.objects import (
     AnyObject,
+    Fallback,
     Kind,
     ListenerObject,
     ListenerSpec,
@@ -25,6 +26,7 @@ from events.objects import (
 )
 from events.scrub import scrub
 from specs.kube import names
+from specs.kube.patches import read_patches
 from specs.kube.pods import pod_object
 
 Raw = dict[str, Any]
@@ -104,6 +106,7 @@ def _set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> SetObject:
     access, unreadable = _access(identity["namespace"], spec)
     meta = _meta(raw["metadata"])
     wanted = (names.GH, names.OURS.rstrip("/"), names.SCALE_SET_ID)
+    patches = meta.annotations.pop(names.FALLBACK, "")
     return SetObject(
         **identity,
         generation=raw["metadata"].get("generation", 1),
@@ -113,6 +116,7 @@ def _set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> SetObject:
             access=access,
             unreadable=unreadable,
             template=_template(_mapping(spec, "template"), bodies),
+            fallback=_fallback(patches, _mapping(_mapping(spec, "template"), "spec"), bodies),
             group=spec.get("runnerGroup") or "",
             scale_set_name=spec.get("runnerScaleSetName") or "",
             scale_set_labels=tuple(spec.get("runnerScaleSetLabels") or ()),
@@ -125,6 +129,14 @@ def _set(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> SetObject:
             secret_meta=_meta(spec.get("ephemeralRunnerConfigSecretMetadata")),
         ),
     )
+
+
+def _fallback(text: str, pod_spec: Raw, bodies: Bodies) -> Fallback:
+    try:
+        patches = read_patches(text, pod_spec) if text else []
+    except ValueError as error:
+        return Fallback(problem=str(error))
+    return Fallback(_store({"patches": patches}, bodies), len(patches)) if patches else Fallback()
 
 
 def _listener(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> ListenerObject:
@@ -179,6 +191,8 @@ def _runner(raw: Raw, spec: Raw, identity: Raw, bodies: Bodies) -> RunnerObject:
         owner_uid=_owner(raw, Kind.RUNNER_SET).get("uid", ""),
         revision=_number(annotations.get(names.REVISION)),
         probe=names.PROBE in annotations,
+        shape=_number(_mapping(raw["metadata"], "labels").get(names.SHAPE)),
+        candidate=str(annotations.get(names.CANDIDATE) or ""),
         scale_set_id=_number(spec.get("runnerScaleSetId")),
         url=_masked(spec.get("githubConfigUrl") or ""),
         secret=spec.get("githubConfigSecret") or "",

@@ -3,13 +3,14 @@
 import msgspec
 
 from events.commands import DropSession, HoldSession
+from specs.capacity.advertised import advertised
 from specs.capacity.counts import Tag
 from specs.fold.calls import Effects
 from specs.fold.views import View, present
 from specs.listener.phases import SESSION
 from specs.listener.phases import SessionPhase as P
 from specs.listener.queries import live_listeners, session_id_is_known, session_is_taken
-from specs.scale_set.options import is_paused, settings_of
+from specs.scale_set.options import settings_of
 from specs.scale_set.queries import is_winding_down
 from statemachine import Machine, Phase, after, at, go, stay
 
@@ -89,8 +90,7 @@ def _order(v: View) -> HoldSession | None:
         spec = listener.spec
         if listener.stopped or (spec.image and not state.listeners[listener.name].evicted):
             continue
-        capacity = 0 if is_paused(state) else spec.max_runners + v.load.extra_capacity
-        order = HoldSession(spec.access, spec.scale_set_id, capacity)
+        order = HoldSession(spec.access, spec.scale_set_id, advertised(v.picture, spec.max_runners))
         recorded = "" if session_id_is_known(state) else listener.status.get("sessionId", "")
         return msgspec.structs.replace(order, session_id=_known_id(v, order) or recorded)
     return None

@@ -5,18 +5,19 @@ import msgspec
 from events import commands as c
 from events import notes as n
 from events.failures import Cause
-from events.objects import Exit, Kind
+from events.objects import Exit, Kind, Template
 from events.settings import format_duration
 from specs.fold.calls import Effects, release_of
 from specs.fold.views import RunnerView, present
 from specs.kube import names
+from specs.kube.output import joined_lines
 from specs.kube.pods import describe_exit
 from specs.runner import guards
 from specs.runner.phases import VERDICT, VerdictPhase
 from specs.runner.queries import is_wanted
 from specs.scale_set.options import annotation, settings_of
 from specs.status import reasons
-from specs.status.diagnosis import Reason, sentences
+from specs.status.diagnosis import Reason, sentences, stored
 
 _STEPS = tuple(n.RunnerStep)
 # A worker's death says nothing about the next runner.
@@ -31,9 +32,7 @@ def create_runner(v: RunnerView) -> Effects:
 
 def register(v: RunnerView) -> Effects:
     spec = present(v.picture.current).spec
-    yield c.RegisterRunner(
-        v.access, v.ref, v.runner.scale_set_id, spec.template.work_folder, spec.secret_meta
-    )
+    yield c.RegisterRunner(v.access, v.ref, v.runner.scale_set_id, _template(v).work_folder, spec.secret_meta)
 
 
 def create_pod(v: RunnerView) -> Effects:
@@ -103,28 +102,42 @@ def record_launch_failure(v: RunnerView) -> Effects:
         asked_github = isinstance(v.track.request, c.RegisterRunner) and not v.runner.runner_id
         describe = reasons.of_service_failure if asked_github else reasons.of_refused_runner
         found = describe(failure)
-        # Each attempt gives the API server's message another name, which would rewrite the status each time.
-        message = found.message.replace(v.subject, f"{v.state.name}-runner-*")
+        message = _without_name(v, found.message)
         conclusive = failure.cause in _LIMITS or (failure.timed_out and not asked_github)
-        yield n.RecordFailure(
-            n.RunnerStep.LAUNCH, str(found.reason), message, failure.retry_after_s, conclusive=conclusive
-        )
+        step, pause_s = n.RunnerStep.LAUNCH, failure.retry_after_s
+        yield _blame(v, n.RecordFailure(step, str(found.reason), message, pause_s, conclusive=conclusive))
 
 
 def record_start_failure(v: RunnerView) -> Effects:
     waited = format_duration(v.deadlines.start_timeout)
     obstacle = v.pod.obstacle if v.pod else None
     message = reasons.pod_not_starting(obstacle, f"was not up after {waited}", v.runner.warnings).message
-    yield n.RecordFailure(n.RunnerStep.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
+    yield _blame(
+        v, n.RecordFailure(n.RunnerStep.START, Reason.PODS_NOT_STARTING.value, message, conclusive=True)
+    )
+
+
+def rule_out_shape(v: RunnerView) -> Effects:
+    if v.pod and v.pod.obstacle:
+        yield n.DismissRunners((v.subject,), "its shape has no node")
+        yield n.RuleOutShape(v.runner.shape, joined_lines(v.pod.obstacle.message))
+    else:
+        yield n.RuleOutShape(v.runner.shape, _without_name(v, v.runner.over_quota), by_quota=True)
+
+
+def refuse_shape(v: RunnerView) -> Effects:
+    yield n.RefuseShape(v.runner.shape, _without_name(v, present(v.track.failure).message))
 
 
 def record_crash(v: RunnerView) -> Effects:
     runner = v.runner
     message = reasons.runners_failing(
-        _image(v), present(runner.ending), runner.log_tail, runner.warnings
+        _template(v).image, present(runner.ending), runner.log_tail, runner.warnings
     ).message
     lifetime_s = round(runner.ended_at - runner.up_at, 3) if runner.up_at else 0.0
-    yield n.RecordFailure(n.RunnerStep.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
+    yield _blame(
+        v, n.RecordFailure(n.RunnerStep.WORK, Reason.RUNNERS_FAILING.value, message, lifetime_s=lifetime_s)
+    )
 
 
 def record_early_removal(v: RunnerView) -> Effects:
@@ -134,9 +147,9 @@ def record_early_removal(v: RunnerView) -> Effects:
     is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
     if removed and is_young and is_wanted(runner, v.context) and not guards.has_a_job(v):
         lifetime_s = round(v.now - runner.first_seen, 3)
-        reason = Reason.RUNNERS_FAILING.value
-        yield n.RecordFailure(
-            n.RunnerStep.WORK, reason, reasons.PODS_REMOVED.message, lifetime_s=lifetime_s, removal=True
+        reason, message = Reason.RUNNERS_FAILING.value, reasons.PODS_REMOVED.message
+        yield _blame(
+            v, n.RecordFailure(n.RunnerStep.WORK, reason, message, lifetime_s=lifetime_s, removal=True)
         )
 
 
@@ -174,6 +187,8 @@ def record_success(v: RunnerView) -> Effects:
     yield from _record_success(v, n.RunnerStep.WORK)
     if v.runner.trial_s:
         yield n.PassTrial()
+    if v.runner.candidate and guards.is_of_current_revision(v):
+        yield n.ProveTemplate(v.runner.candidate)
 
 
 def _record_success(v: RunnerView, cleared: n.RunnerStep) -> Effects:
@@ -181,9 +196,22 @@ def _record_success(v: RunnerView, cleared: n.RunnerStep) -> Effects:
     streak = v.state.streak
     if not streak or v.runner.first_seen < streak.first_planned or not guards.is_of_current_revision(v):
         return
-    if _STEPS.index(cleared) >= _STEPS.index(streak.last.step):
+    if _STEPS.index(cleared) >= _STEPS.index(streak.last.step) and not v.runner.candidate:
         yield n.ClearFailures()
 
 
-def _image(v: RunnerView) -> str:
-    return v.picture.current.spec.template.image if v.picture.current else ""
+def _blame(v: RunnerView, failure: n.RecordFailure) -> n.Note:
+    """The canary of a rollout says nothing about the template that serves."""
+    if not v.runner.candidate:
+        return failure
+    return n.FailRollout(v.runner.candidate, stored(failure.reason, failure.message).evidence)
+
+
+def _without_name(v: RunnerView, message: str) -> str:
+    """Each attempt gives the API server's message another name, which would rewrite the status each time."""
+    return message.replace(v.subject, f"{v.state.name}-runner-*")
+
+
+def _template(v: RunnerView) -> Template:
+    holder = v.state.accepted if v.runner.candidate else v.picture.current
+    return holder.spec.template if holder else Template()

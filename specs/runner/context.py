@@ -5,7 +5,7 @@ from typing import NamedTuple
 from events.settings import Deadlines
 from specs.fold.state import State
 from specs.kube import names
-from specs.runner_set.queries import current_runner_set, is_outdated
+from specs.runner_set.queries import candidate, current_runner_set, is_outdated, usable_shapes
 from specs.scale_set.options import deadlines_of, switch
 from specs.scale_set.queries import registered_url, scale_set_id, url_is_changing
 
@@ -25,6 +25,8 @@ class Context(NamedTuple):
     retry_at: float
     marks_retry_at: float
     last_withdrawal_at: float  # of a job that was cancelled with no runner named
+    last_shape: int
+    candidate: str
 
 
 def context_of(state: State) -> Context:
@@ -43,4 +45,6 @@ def context_of(state: State) -> Context:
         state.retry_at,
         state.marks_retry_at,
         state.demand.last_withdrawal_at,
+        usable_shapes(state)[-1],
+        candidate(state),
     )

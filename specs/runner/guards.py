@@ -38,12 +38,24 @@ def object_exists(v: RunnerView) -> bool:
 
 
 def is_unwanted(v: RunnerView) -> bool:
-    """Deleted, dismissed, of an earlier revision, or on a pod that is terminating."""
+    """Deleted, dismissed, of an earlier revision, on a cordoned node, or on a pod that is terminating."""
     return not is_wanted(v.runner, v.context) or pod_is_terminating(v)
 
 
 def is_of_current_revision(v: RunnerView) -> bool:
     return is_current(v.runner, v.context)
+
+
+def is_canary_of_a_rollout(v: RunnerView) -> bool:
+    return v.runner.candidate != ""
+
+
+def has_a_next_shape(v: RunnerView) -> bool:
+    return v.runner.shape < v.context.last_shape and not is_unwanted(v) and not v.runner.candidate
+
+
+def its_shape_is_invalid(v: RunnerView) -> bool:
+    return cause(v) == Cause.INVALID and v.runner.shape > 0 and not is_unwanted(v) and not v.runner.candidate
 
 
 def may_have_a_pod(v: RunnerView) -> bool:
@@ -197,6 +209,10 @@ def is_cleaned_up(v: RunnerView) -> bool:
 
 def start_timeout(v: RunnerView) -> float | None:
     return None if pod_is_gated(v) else started_at(v.runner) + v.deadlines.start_timeout
+
+
+def fallback_time(v: RunnerView) -> float:
+    return started_at(v.runner) + v.deadlines.fallback_after
 
 
 def stuck_pod_delay(v: RunnerView) -> float:

@@ -71,6 +71,9 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
         go(P.LOCATING, when=succeeded),
         go(P.IN_DOUBT, when=guards.outcome_is_unknown, do=do.record_launch_failure),
         go(P.CONTENDED, when=guards.quota_was_contended),
+        go(P.REMOVING_POD, when=guards.is_canary_of_a_rollout, do=do.record_launch_failure),
+        go(P.REMOVING_POD, when=(guards.quota_is_full, guards.has_a_next_shape), do=do.rule_out_shape),
+        go(P.REMOVING_POD, when=guards.its_shape_is_invalid, do=do.refuse_shape),
         go(P.WAITING_FOR_QUOTA, when=guards.quota_is_full, unless=guards.another_waits_for_quota),
         go(P.REMOVING_POD, when=guards.quota_is_full),
         go(P.REMOVING_POD, do=do.record_launch_failure),
@@ -127,6 +130,7 @@ _SERVICE: tuple[Phase[RunnerView], ...] = (
         "The pod has no node, which an autoscaler may yet provide.",
         go(P.STARTING, unless=guards.pod_is_unschedulable),
         _RETIRE_IF_UNWANTED,
+        at(guards.fallback_time, go=P.RETIRING, when=guards.has_a_next_shape, do=do.rule_out_shape),
         at(guards.start_timeout, go=P.RETIRING, do=do.record_start_failure),
     ),
     Phase(

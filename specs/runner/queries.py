@@ -31,6 +31,7 @@ def is_current(runner: Runner, context: Context) -> bool:
         runner.owner_uid == context.runner_set_uid != ""
         and runner.revision >= context.revision
         and runner.scale_set_id == context.scale_set_id
+        and runner.candidate in ("", context.candidate)
     )
 
 
@@ -38,7 +39,8 @@ def is_wanted(runner: Runner, context: Context) -> bool:
     """Whether the set still wants it to take a job."""
     deleted = runner.object_gone or (runner.object is not None and runner.object.deleting)
     refused = context.outdated and runner.purpose == Purpose.DEMAND
-    return is_current(runner, context) and not (deleted or refused or runner.dismissed or context.moving)
+    must_go = deleted or refused or runner.dismissed or runner.cordoned or context.moving
+    return is_current(runner, context) and not must_go
 
 
 def started_at(runner: Runner) -> float:

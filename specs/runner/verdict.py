@@ -176,6 +176,7 @@ VERDICT_MACHINE = Machine[RunnerView](
         go(P.JOB_LOST, when=job_was_cut_short, do=do.report_lost_job),
         go(P.SETTLED, when=(job_is_over, guards.job_completed)),
         go(P.UNREPORTED, when=job_is_over),
+        go(P.CRASHED, when=(guards.refused_as_too_old, guards.is_canary_of_a_rollout), do=do.record_crash),
         go(P.SETTLED, when=(guards.refused_as_too_old, guards.is_of_current_revision), do=do.record_refusal),
         go(P.DIED, when=start_may_be_on_its_way, unless=guards.exited_0_without_a_job),
         go(P.TURNED_AWAY, when=(was_disrupted, was_just_launched), do=do.report_disruption),

@@ -25,7 +25,8 @@ def server_was_unavailable(v: View) -> bool:
 
 
 def recheck_interval(v: View) -> float:
-    return max(RECHECK_S, repeat_time(v.state, AddAnchor, Kind.RUNNER_SET) - v.since)
+    """Entering a phase from itself does not restart its clock."""
+    return max(v.track.answered_at + RECHECK_S, repeat_time(v.state, AddAnchor, Kind.RUNNER_SET)) - v.since
 
 
 def add_anchor(v: RunnerSetView) -> Effects:

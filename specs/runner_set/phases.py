@@ -3,9 +3,18 @@
 from enum import StrEnum
 
 RUNNER_SET = "EphemeralRunnerSet"
+ROLLOUT = "EphemeralRunnerSet.rollout"
 ANCHOR = "EphemeralRunnerSet.anchor"
 
 
 class AnchorPhase(StrEnum):
     UNCHECKED = "Unchecked"
     KEEPING = "Keeping"
+
+
+class RolloutPhase(StrEnum):
+    SETTLED = "Settled"
+    WAITING = "Waiting"
+    PROVING = "Proving"
+    CHECKING = "Checking"
+    PAUSING = "Pausing"

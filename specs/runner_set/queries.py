@@ -2,8 +2,12 @@
 
 import msgspec
 
-from events.objects import RunnerSetObject
+from events.objects import Fallback, RunnerSetObject
 from specs.fold.state import State
+from specs.kube import names
+from specs.scale_set.options import choice
+
+_NO_FALLBACK = Fallback()
 
 
 def current_runner_set(state: State) -> RunnerSetObject | None:
@@ -35,3 +39,36 @@ def is_outdated(state: State) -> bool:
     applied = current.status.get("appliedActionableRevision", 0)
     recorded = current.status.get("phase") == "Outdated" and applied == current.revision
     return recorded or state.runner_sets[current.name].refused_revision == current.revision
+
+
+def fallback_of(state: State) -> Fallback:
+    return state.accepted.spec.fallback if state.accepted else _NO_FALLBACK
+
+
+def shapes_key(state: State) -> str:
+    return f"{runner_spec_key(state)}/{fallback_of(state).digest}"
+
+
+def usable_shapes(state: State) -> list[int]:
+    refused = state.shapes.refused if state.shapes else {}
+    return [shape for shape in range(fallback_of(state).count + 1) if shape not in refused]
+
+
+def current_shape(state: State) -> int:
+    """The first that is not ruled out, or else the last."""
+    if not state.shapes:
+        return 0
+    usable = usable_shapes(state)
+    return next((shape for shape in usable if shape >= state.shapes.first_left), usable[-1])
+
+
+def candidate(state: State) -> str:
+    """The digest of a new template that a canary must prove, while the runner set keeps the last good one."""
+    if choice(state, names.ROLLOUT) != "canary" or not state.accepted or not state.set or state.set.deleting:
+        return ""
+    current, new = current_runner_set(state), state.accepted.spec.template.digest
+    if not current or current.spec.template.digest == new:
+        return ""
+    is_proven = state.rollout is not None and state.rollout.proven and state.rollout.digest == new
+    has_a_good_one = current.spec.template.has_runner and not is_outdated(state)
+    return new if has_a_good_one and not is_proven else ""

@@ -26,9 +26,8 @@ def spec_is_invalid(v: View) -> bool:
 def templates_are_known(v: View) -> bool:
     """A command's answer can show an edit before the watch has brought its template."""
     spec = v.set.spec
-    return all(
-        digest in v.state.templates for digest in (spec.template.digest, spec.listener_extras) if digest
-    )
+    digests = (spec.template.digest, spec.listener_extras, spec.fallback.digest)
+    return all(digest in v.state.templates for digest in digests if digest)
 
 
 def access_was_checked(v: View) -> bool:

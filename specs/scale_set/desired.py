@@ -10,7 +10,7 @@ from specs.fold.state import State
 from specs.kube import metadata, names
 from specs.kube.parse import digest
 from specs.listener.queries import live_listeners
-from specs.runner_set.queries import current_runner_set, is_outdated
+from specs.runner_set.queries import candidate, current_runner_set, is_outdated
 from specs.scale_set.options import annotation, bounds
 from specs.scale_set.phases import REGISTRATION, RegistrationPhase
 from specs.scale_set.queries import is_active, url_is_changing, usable_id
@@ -100,8 +100,9 @@ def _runner_set(
     spec = accepted.spec
     recorded = {key: annotation(state, key) for key in (names.GROUP_NAME, names.SCALE_SET_NAME)}
     meta = _meta(state, accepted, spec.runner_set_meta, "runner-set", recorded)
+    template = current.spec.template if current and candidate(state) else spec.template
     return WantedRunnerSet(
-        RunnerSpec(spec.access, scale_set_id, spec.template, spec.secret_meta),
+        RunnerSpec(spec.access, scale_set_id, template, spec.secret_meta),
         spec.runner_meta,
         current.meta if current and not accepted.generation else meta,
     )

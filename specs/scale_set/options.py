@@ -1,6 +1,7 @@
 """The settings, annotations and bounds that are in force for a set."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -14,7 +15,17 @@ from specs.scale_set.windows import parse_schedule
 _SWITCH_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 _DEADLINE_OF = {names.OURS + field.replace("_", "-"): field for field in Deadlines.__struct_fields__}
 _SWITCHES = (names.PAUSED, names.READY_WHEN_PAUSED, names.DRAIN_PROTECTION)
-_SET_BY_USERS = (*_SWITCHES, names.SCHEDULE, names.RETRY, names.WARM_WHILE_ACTIVE, *_DEADLINE_OF)
+_CHOICES = {names.CAPACITY: ("adaptive", "fixed"), names.ROLLOUT: ("immediate", "canary")}
+# The form of each, and what to say of a value that has another.
+_NUMBERS = {
+    names.WARM_WHILE_ACTIVE: (re.compile(r"[0-9]{1,9}"), "no number of runners, such as 8"),
+    names.POOL_UNITS: (re.compile(r"[1-9][0-9]{0,8}"), "no number of places from 1 up"),
+    names.PRIORITY: (re.compile(r"[-+]?[0-9]{1,9}"), "no whole number, such as 10 or -1"),
+}
+_SET_BY_USERS = (
+    *(*_SWITCHES, *_CHOICES, *_NUMBERS, *_DEADLINE_OF),
+    *(names.SCHEDULE, names.RETRY, names.FALLBACK, names.POOL),
+)
 _KNOWN = frozenset({*_SET_BY_USERS, names.REGISTERED_URL, names.REGISTERED_LABELS, names.IGNORED_LABELS})
 MOST_TYPOS = 5
 
@@ -65,23 +76,37 @@ def is_paused(state: State) -> bool:
     return switch(state, names.PAUSED) is True
 
 
+def choice(state: State, key: str) -> str:
+    """Empty for an annotation that is absent, or names none of its choices."""
+    word = annotation(state, key).strip().lower()
+    return word if word in _CHOICES[key] else ""
+
+
+def number(state: State, key: str) -> int | None:
+    text = annotation(state, key).strip()
+    return int(text) if text and _NUMBERS[key][0].fullmatch(text) else None
+
+
 def warm_while_active(state: State) -> int:
-    text = annotation(state, names.WARM_WHILE_ACTIVE).strip()
-    return int(text) if _is_a_count(text) else 0
-
-
-def _is_a_count(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 10
+    return number(state, names.WARM_WHILE_ACTIVE) or 0
 
 
 def annotation_problems(state: State) -> str:
     problems = [deadlines_of(state)[1]]
     if fault := parse_schedule(annotation(state, names.SCHEDULE))[1]:
         problems.append(f"annotation {names.SCHEDULE}: {fault}")
-    if (warm := annotation(state, names.WARM_WHILE_ACTIVE).strip()) and not _is_a_count(warm):
-        problems.append(
-            f"annotation {names.WARM_WHILE_ACTIVE}: {warm[:40]!r} is no number of runners, such as 8"
-        )
+    if state.set and (fault := state.set.spec.fallback.problem):
+        problems.append(f"annotation {names.FALLBACK}: {fault}")
+    for shape, fault in sorted(state.shapes.refused.items()) if state.shapes else ():
+        problems.append(f"annotation {names.FALLBACK}: entry {shape} gives a pod that is refused: {fault}")
+    for key, (_, wanted) in _NUMBERS.items():
+        if annotation(state, key).strip() and number(state, key) is None:
+            problems.append(f"annotation {key}: {annotation(state, key).strip()[:40]!r} is {wanted}")
+    for key, words in _CHOICES.items():
+        if annotation(state, key).strip() and not choice(state, key):
+            problems.append(
+                f"annotation {key}: {annotation(state, key)[:40]!r} is neither {' nor '.join(words)}"
+            )
     for key in _SWITCHES:
         if annotation(state, key).strip() and switch(state, key) is None:
             problems.append(f"annotation {key}: {annotation(state, key)[:40]!r} is neither true nor false")

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from specs.status.fixes import Fix, Meanwhile, resume
+from specs.status.fixes import NARROWED, Fix, Meanwhile, resume
 
 
 class Reason(StrEnum):
@@ -26,6 +26,7 @@ class Reason(StrEnum):
     PODS_NOT_STARTING = "PodsNotStarting"
     JOBS_NOT_STARTING = "JobsNotStarting"
     WRITE_REFUSED = "WriteRefused"
+    ROLLOUT_FAILING = "RolloutFailing"
     STALLED = "Stalled"
     CONTROLLER_UNAVAILABLE = "ControllerUnavailable"  # written by a lookout, never by the fold
 
@@ -52,7 +53,9 @@ def stored(reason: str, message: str, key: str = "", *, ok: bool = False, since:
 
     The fix is looked up among those that exist, so no quoted text is ever taken for advice.
     """
-    message, meanwhile = _without_suffix(message, *Meanwhile)
+    _, is_narrowed, figures = message.rpartition(f" {NARROWED} ")
+    narrowed = [f"{NARROWED} {figures.removesuffix('.')}"] if is_narrowed else []
+    message, meanwhile = _without_suffix(message, *Meanwhile, *narrowed)
     evidence, fix = _without_suffix(message, *Fix, resume(key))
     return Diagnosis(reason, evidence, fix, meanwhile, ok, since)
 

@@ -10,6 +10,7 @@ from specs.fold.state import Runner, State
 from specs.fold.views import Picture, present
 from specs.kube.names import UNBOUNDED
 from specs.kube.pods import describe_exit
+from specs.pool.queries import membership
 from specs.runner.phases import RUNNER, VERDICT, VerdictPhase
 from specs.runner.phases import RunnerPhase as R
 from specs.runner_set.queries import is_outdated
@@ -106,6 +107,11 @@ def of_set(picture: Picture, shown: Status) -> Status:
         status["drained"] = True
     if state.accepted and parse_schedule(state.schedule.text)[0]:
         status["schedule"] = _schedule(state)
+    if picture.load.is_narrowed:
+        status["capacity"] = {"advertised": picture.load.servable, "reason": str(ready.reason)}
+    if (member := membership(state)) and (claim := state.claims.get(member.pool)):
+        status["pool"] = {"name": member.pool, "size": member.size, "priority": member.priority}
+        status["pool"] |= {"held": claim.held * member.units, "waiting": max(0, claim.needed - claim.serving)}
     observed = generation if phase == SetPhase.RUNNING else shown.get("observedGeneration")
     return {**status, "observedGeneration": observed} if observed else status
 

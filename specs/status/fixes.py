@@ -71,7 +71,10 @@ class Fix(StrEnum):
         "Check the nodes' pressure, and the template's priority and storage limits; pods are still replaced"
     )
 
+    POOL = "Jobs start as places come free; raise --shared-pool, or this set's arcfold/priority"
+
     # Runners that do not work
+    ROLLOUT = "Correct the template, or roll it back; canaries go on, and `arcfold retry` starts one now"
     NODE = f"Look at the node, and at what the template asks of it; {_PROBED}"
     CRASH = f"Correct the template or the image; {_PROBED}"
     EXIT_0 = (
@@ -98,8 +101,17 @@ class Fix(StrEnum):
 
 class Meanwhile(StrEnum):
     LAST_GOOD_SPEC = "Until then the set keeps serving on its last good spec"
+    LAST_GOOD_TEMPLATE = "Until then jobs run on the last good template"
+    NO_LAUNCHES = "Until then no runner is launched"
     DEFAULT = "Until then the default applies"
     JOBS_GO_ON = "Running jobs go on, and the set then recovers by itself"
+
+
+NARROWED = "Until then GitHub is told a capacity of"
+
+
+def narrowed(capacity: int) -> str:
+    return f"{NARROWED} {capacity}, so that new jobs go elsewhere or wait in its queue"
 
 
 def resume(key: str) -> str:

@@ -54,7 +54,7 @@ def stall_time(v: View) -> float | None:
     if (serving_since := since_of(v.set.status, Reason.SERVING)) is not None:
         return max(due, serving_since + min(RECOVERY_TIME_S, v.deadlines.job_wait_limit))
     is_held_up = is_reconciling(v) and not shows_outage(v.set.status)
-    return due if shown == Reason.STALLED or is_held_up else None
+    return due if shown in (Reason.STALLED, Reason.ROLLOUT_FAILING) or is_held_up else None
 
 
 def reconciling_limit(v: View) -> float | None:

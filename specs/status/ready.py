@@ -12,11 +12,13 @@ from specs.capacity.phases import (
     DISRUPTIONS,
     HEALTH,
     IDLE_AUDIT,
+    NARROWING,
     SCHEDULING,
     SPARES,
     DisruptionsPhase,
     HealthPhase,
     IdleAuditPhase,
+    NarrowingPhase,
     SlowStartPhase,
     SparesPhase,
 )
@@ -41,9 +43,9 @@ from specs.scale_set.phases import (
     SetPhase,
 )
 from specs.scale_set.validation import spec_problem, unsupported_version
-from specs.status import reasons
+from specs.status import reasons, sharing
 from specs.status.diagnosis import Diagnosis, Reason, sentences, stored
-from specs.status.fixes import Fix, Meanwhile, resume
+from specs.status.fixes import Fix, Meanwhile, narrowed, resume
 from specs.status.holdup import holdup
 from specs.status.phases import INHERITANCE, PROGRESS, InheritancePhase, ProgressPhase
 from specs.status.shown import inherited
@@ -57,7 +59,8 @@ _BY_ID_ALONE = (GetScaleSet, DeleteScaleSet, DeregisterRunner, CheckRunners)
 def readiness(picture: Picture) -> Diagnosis:
     """The state must hold a set."""
     if found := next(diagnoses(picture), None):
-        return found
+        is_narrowed = picture.load.is_narrowed and not found.meanwhile
+        return replace(found, meanwhile=narrowed(picture.load.servable)) if is_narrowed else found
     evidence = sentences("The scale set is listening for jobs", *_remarks(picture))
     return Diagnosis(Reason.SERVING, evidence, ok=True)
 
@@ -72,6 +75,10 @@ def diagnoses(picture: Picture) -> Iterator[Diagnosis]:
     return filter(None, (diagnose(picture) for diagnose in _RANKED))
 
 
+def pod_trouble(picture: Picture) -> Diagnosis | None:
+    return _pods(picture) or _narrowed(picture) or _inherited(picture)
+
+
 def _remarks(p: Picture) -> Iterator[str]:
     """What is worth knowing of a set that serves."""
     if (runner := _first(p, Tag.GATED)) and runner.pod and runner.pod.obstacle:
@@ -82,6 +89,7 @@ def _remarks(p: Picture) -> Iterator[str]:
         yield disrupted.message
     if held := _held(p):
         yield held.message
+    yield from sharing.remarks(p)
     for _, fields in undone_writes(p):
         yield reasons.write_undone(fields).evidence
     yield from unknown_annotations(present(p.state.set).meta.annotations).values()
@@ -188,6 +196,13 @@ def _backing_off(p: Picture) -> Diagnosis | None:
     return None
 
 
+def _narrowed(p: Picture) -> Diagnosis | None:
+    """Between two probes, the cause stands."""
+    if not p.load.is_narrowed or p.state.phase(NARROWING) == NarrowingPhase.BACKING_OFF:
+        return None
+    return stored(p.state.narrowed.reason, p.state.narrowed.message)
+
+
 def _removal_failing(p: Picture) -> Diagnosis | None:
     in_the_way = p.load.waiting > 0 and p.load.free_slots <= 0
     runner = _first(p, Tag.NO_CREDENTIALS) or (_first(p, Tag.RETIREMENT_FAILING) if in_the_way else None)
@@ -208,7 +223,7 @@ def _pods(p: Picture) -> Diagnosis | None:
     if runner := _first(p, Tag.QUOTA):
         return reasons.over_quota(runner.over_quota)
     overdue = p.state.phase(SCHEDULING) == SlowStartPhase.OVERDUE
-    for tag in (Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED) if overdue else (Tag.STUCK,):
+    for tag in (Tag.STUCK, Tag.UNSCHEDULABLE, Tag.GATED) if overdue or p.load.is_narrowed else (Tag.STUCK,):
         if held_up := _still_held_up(p, tag):
             runner = _best_known(held_up)
             return reasons.pod_not_starting(present(runner.pod).obstacle, "cannot start", runner.warnings)
@@ -323,13 +338,22 @@ def reconciling(p: Picture) -> Diagnosis | None:
         return Diagnosis(Reason.RECONCILING, failure.message, Fix.SESSION_LAPSES)
     if state.phase(SESSION) not in (SessionPhase.LISTENING, SessionPhase.INTERRUPTED):
         return Diagnosis(Reason.RECONCILING, "The session is not open yet", Fix.NO_LISTENER)
-    return None
+    return sharing.rollout_under_way(p)
 
 
 _RANKED: tuple[Callable[[Picture], Diagnosis | None], ...] = (
     *(_deleting, _spec_held_back, _paused, _registration, _outdated, _failing_child, _session),
-    *(_pods, _backing_off, _removal_failing, _held_in_the_way, _jobs, _undone),
-    *(_stalled, _inherited, _annotations, reconciling),
+    *(sharing.unknown_pool, _pods, _backing_off, _narrowed, sharing.pool_is_full, _removal_failing),
+    *(
+        _held_in_the_way,
+        _jobs,
+        _undone,
+        _stalled,
+        sharing.rollout_failing,
+        _inherited,
+        _annotations,
+        reconciling,
+    ),
 )
-# A bad annotation is a cause of nothing, since the default applies.
-_NO_CAUSE = (_stalled, _inherited, _annotations, reconciling)
+# A bad annotation or a failing canary is a cause of nothing, since the set serves on.
+_NO_CAUSE = (_stalled, sharing.rollout_failing, _inherited, _annotations, reconciling)

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from specs.fold.state import State
 from specs.kube.parse import timestamp
 from specs.status.diagnosis import Diagnosis, Reason, stored
+from specs.status.fixes import NARROWED
 
 # The type under which a lookout keeps the diagnosis that ControllerUnavailable has replaced.
 COVERED = "ReadyBeforeOutage"
@@ -15,7 +18,7 @@ _LEARNT = frozenset(
         *(Reason.CREDENTIALS_MISSING, Reason.CREDENTIALS_REJECTED, Reason.RUNNER_GROUP_NOT_FOUND),
         *(Reason.SERVICE_UNAVAILABLE, Reason.RATE_LIMITED, Reason.SESSION_CONFLICT, Reason.WRITE_REFUSED),
         *(Reason.RUNNERS_FAILING, Reason.PODS_REFUSED, Reason.PODS_NOT_STARTING),
-        *(Reason.JOBS_NOT_STARTING, Reason.STALLED),
+        *(Reason.JOBS_NOT_STARTING, Reason.ROLLOUT_FAILING, Reason.STALLED),
     }
 )
 
@@ -49,4 +52,5 @@ def inherited(state: State) -> Diagnosis | None:
         return None
     if ready.get("observedGeneration") != state.set.generation:
         return None
-    return stored(ready["reason"], ready.get("message", ""), since=timestamp(ready.get("lastTransitionTime")))
+    was = stored(ready["reason"], ready.get("message", ""), since=timestamp(ready.get("lastTransitionTime")))
+    return replace(was, meanwhile="") if was.meanwhile.startswith(NARROWED) else was

@@ -19,6 +19,8 @@ SAYS = {
     "secret-gone": "ScaleSetOrphaned: Scale set 1 ",
     "phantom-runners": "No space left on device",
     "deprecated-runner": f"RunnerOutdated: GitHub refused the runner in image {incidents.OLD_IMAGE}",
+    "spot-fallback": "FallbackInUse: New runners get shape 1",
+    "shared-pool": "2 idle runners are deregistered",
 }
 QUICKEST = "deprecated-runner"
 

@@ -100,7 +100,7 @@ def test_replicas_serve_each_series_once_as_listener_metrics_asks_and_show_who_i
     release = stage.install(max_runners=5, spec={"listenerMetrics": wanted})
     release.serve(4)
 
-    eventually(lambda: values(at, "gha_job_startup_duration_seconds_bucket", name="") == [4, 4])
+    eventually(lambda: values(at, "gha_job_startup_duration_seconds_bucket", name="linux") == [4, 4])
     assert [(each.labels, each.value) for each in find(at, "gha_max_runners")] == [({"name": "linux"}, 5)]
     assert not find(at, "gha_min_runners") and not find(at, "gha_started_jobs_total")
     assert "gha_invented" in processes[2].log

@@ -10,6 +10,7 @@ ID = "runner-scale-set-id"
 GH = "actions.github.com/"
 OTHER_URL = f"{HOST}/other-org"
 FOREIGN_FINALIZER = "example.com/hold"
+FIXED = {"arcfold/capacity": "fixed"}  # so no runner probes that no job or minimum asks for
 HOOKS = {"env": [{"name": "ACTIONS_RUNNER_CONTAINER_HOOKS", "value": "/hooks/index.js"}]}
 
 

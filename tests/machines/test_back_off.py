@@ -8,6 +8,7 @@ from events import commands as c
 from events.failures import Cause
 from sandbox.manifests import RUNNER_IMAGE
 from tests.machines.support import (
+    FIXED,
     created,
     delete,
     events,
@@ -219,7 +220,7 @@ def test_a_full_quota_is_named_and_runners_follow_as_room_frees(world):
 
 def test_a_runner_that_waits_for_quota_is_renewed_and_goes_when_unwanted(world):
     world.cluster.pod_quota[NAMESPACE] = 0
-    ci = world.install(min_runners=1, annotations={"arcfold/start-timeout": "30s"})
+    ci = world.install(min_runners=1, annotations={"arcfold/start-timeout": "30s", **FIXED})
     world.run(45)
     assert (len(world.calls("generate_jit_config")), len(ci.registrations)) == (2, 1)
     ci.edit(spec={"minRunners": 0})

@@ -7,6 +7,7 @@ from events.objects import Kind
 from events.settings import Settings
 from sandbox.manifests import RUNNER_IMAGE
 from tests.machines.support import (
+    FIXED,
     FOREIGN_FINALIZER,
     assert_survives,
     created,
@@ -272,7 +273,7 @@ def test_a_job_puts_the_canary_off(world, ci):
     [(fates.Deprecated(), "RunnerOutdated"), (fates.ExitsWithoutWorking(), "RunnersFailing")],
 )
 def test_a_failing_canary_turns_ready_false_and_is_repeated(world, fate, reason):
-    ci = world.serve(annotations={"arcfold/canary-interval": "30m"})
+    ci = world.serve(annotations={"arcfold/canary-interval": "30m", **FIXED})
     began = world.now
     with world.kubelet.set_fate(fate):
         ci.until_ready(reason, 30 * 60 + 30)

@@ -202,6 +202,7 @@ def test_a_runner_set_gets_a_second_owner_after_failures_and_once_the_namespace_
     world.cluster.delete("ServiceAccount", NAMESPACE, "default")
     world.run(200)
     assert (owners(only(ci.runner_sets)), ci.ready.reason) == (["AutoscalingRunnerSet"], "Serving")
+    assert len(world.commands(c.AddAnchor)) < 10
     world.cluster.apply([{"kind": "ServiceAccount", "metadata": {"namespace": NAMESPACE, "name": "default"}}])
     world.until(lambda: len(owners(only(ci.runner_sets))) == 2, 61)
 

@@ -6,6 +6,7 @@ from events import commands as c
 from events.failures import Cause
 from sandbox.manifests import RUNNER_IMAGE
 from tests.machines.support import (
+    FIXED,
     assert_survives,
     created,
     delete,
@@ -137,7 +138,7 @@ def test_a_runner_that_github_wrongly_called_busy_is_retired_in_the_end(world):
 
 
 def test_an_image_that_cannot_be_pulled_is_named_and_its_pod_replaced_after_the_timeout(world):
-    ci = world.serve()
+    ci = world.serve(annotations=FIXED)
     world.kubelet.set_fate(fates.ImagePullError())
     ci.queue()
     ci.until_ready("PodsNotStarting", 30)
@@ -158,7 +159,7 @@ def test_a_new_template_replaces_a_pod_that_does_not_start_at_once(world, fate):
 
 @pytest.mark.parametrize("fate", [fates.ImagePullError(), fates.Unschedulable()])
 def test_a_pod_that_starts_late_serves_its_job(world, fate):
-    ci = world.serve()
+    ci = world.serve(annotations=FIXED)
     with world.kubelet.set_fate(fate):
         jobs = ci.queue()
         world.run(400)
@@ -167,7 +168,7 @@ def test_a_pod_that_starts_late_serves_its_job(world, fate):
 
 
 def test_an_unschedulable_pod_is_reported_once_a_job_has_waited_five_minutes(world):
-    ci = world.serve()
+    ci = world.serve(annotations=FIXED)
     world.kubelet.set_fate(fates.Unschedulable())
     first = only(ci.queue())
     world.run(5)

@@ -82,7 +82,13 @@ class Rig:
 
     def deploy(self, version, *, wait=True, **values):
         """Installs or upgrades. The account has the name that the scale sets' RoleBindings give."""
-        rights = {"podLogs": True, "patchPods": True, "podDisruptionBudgets": True, "namespaces": [RUNNERS]}
+        rights = {
+            "podLogs": True,
+            "patchPods": True,
+            "podDisruptionBudgets": True,
+            "nodes": True,
+            "namespaces": [RUNNERS],
+        }
         base = {
             "image": {"tag": version},
             "serviceAccount": {"name": CONTROLLER_ACCOUNT},

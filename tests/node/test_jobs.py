@@ -72,6 +72,34 @@ def test_a_drain_evicts_idle_runners_and_waits_for_a_job(rig, add_set, request):
         assert "RunnersFailing" not in reasons()
 
 
+def test_a_cordon_alone_replaces_idle_runners_and_spares_a_job(rig, add_set, request):
+    linux = add_set("cordoned", min_runners=2)
+    job = start_job(linux)
+    idle = soon(lambda: len(found := idle_runners(linux)) == 2 and found)
+    request.addfinalizer(lambda: rig.kubectl("uncordon", HOSTNAME))
+
+    rig.kubectl("cordon", HOSTNAME)
+    soon(lambda: not idle & (pod_names(linux) | {each.name for each in linux.registrations}))
+    soon(lambda: sum("nodeName" not in pod["spec"] for pod in linux.pods) == 2)
+    rig.kubectl("uncordon", HOSTNAME)
+    soon(lambda: len(idle_runners(linux)) == 2)
+    rig.github.finish_job(job)
+    all_succeed([job], PATIENCE)
+
+
+def test_a_pod_that_fits_no_node_gives_way_to_a_smaller_one(rig, add_set):
+    large = runner_container(resources={"requests": {"cpu": "500"}})
+    smaller = "- containers: [{name: runner, resources: {requests: {cpu: 10m}}}]"
+    annotations = {"arcfold/fallback": smaller, "arcfold/fallback-after": "5s"}
+    linux = add_set("fallback", spec=template(containers=[large]), annotations=annotations)
+
+    job = start_job(linux)
+    assert rig.cluster.get("Pod", RUNNERS, job.runner_name)["metadata"]["labels"]["arcfold/shape"] == "1"
+    soon(lambda: "Insufficient cpu" in linux.says("Serving"))
+    rig.github.finish_job(job)
+    all_succeed([job], PATIENCE)
+
+
 @pytest.mark.parametrize(
     ("program", "exit_code", "within"),
     [("listener.sh", "137", 30), ("run.sh", "0", 150)],

@@ -46,8 +46,10 @@ def values(kind):
             return st.sampled_from(kind.cls)
         case inspect.VarTupleType():
             return st.lists(values(kind.item_type), max_size=2).map(tuple)
+        case inspect.TupleType():
+            return st.tuples(*map(values, kind.item_types))
         case inspect.DictType():
-            return st.dictionaries(TEXT, values(kind.value_type), max_size=2)
+            return st.dictionaries(values(kind.key_type), values(kind.value_type), max_size=2)
     return PLAIN[type(kind)]
 
 

@@ -22,6 +22,7 @@ STARTS = "gha_started_jobs_total"
 def lines(collector):
     registry = CollectorRegistry()
     registry.register(collector)
+    generate_latest(registry)  # a job's new series is 0 in its first scrape
     return [line for line in generate_latest(registry).decode().splitlines() if not line.startswith("#")]
 
 

@@ -42,6 +42,9 @@ class PlayedCluster:
         self.lists.append((kind, ns))
         yield self.objects.get(kind, []), "9"
 
+    def list(self, kind, ns, **_):
+        raise CallFailed(Cause.FORBIDDEN, f"{kind} is not played")
+
     def watch(self, kind, ns, version, **_):
         self.watches[kind] = PlayedWatch(version)
         return self.watches[kind]

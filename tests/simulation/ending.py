@@ -1,6 +1,7 @@
 """What must hold once the faults have stopped. Each function lists what does not hold yet."""
 
 from events.objects import Kind
+from events.pools import is_pool
 from specs.kube import names
 from tests.simulation.users import BAD_IMAGES, BAD_URL, UNKNOWN_GROUP, UNSERVED_VERSION
 
@@ -28,12 +29,25 @@ def true_reasons(world, scale_set):
         reasons.add("CredentialsRejected" if token else "CredentialsMissing")
     if image in BAD_IMAGES:
         reasons.add(BAD_IMAGES[image][1])
+    if scale_set.annotations.get(names.ROLLOUT) and (last_good := _last_good_image(scale_set)) not in (
+        None,
+        image,
+    ):
+        reasons |= {"RolloutFailing"} if image in BAD_IMAGES else set()
+        reasons |= {BAD_IMAGES[last_good][1]} if last_good in BAD_IMAGES and image in BAD_IMAGES else set()
+        # No canary fits under a maximum of 0.
+        reasons |= {"Stalled", "RolloutFailing"} if scale_set.spec.get("maxRunners") == 0 else set()
     # Only a probe or a new template takes a refusal back, and no probe fits under a maximum of 0.
     if scale_set.spec.get("maxRunners") == 0 and scale_set.ready.reason == "RunnerOutdated":
         reasons.add("RunnerOutdated")
     if namesakes(scale_set):
         reasons.add("InvalidSpec")
     return reasons
+
+
+def _last_good_image(scale_set):
+    specs = (each["spec"]["ephemeralRunnerSpec"] for each in scale_set.runner_sets)
+    return next((_container({"template": spec})["image"] for spec in specs), None)
 
 
 def namesakes(scale_set):
@@ -80,6 +94,9 @@ def _not_serving(world, scale_set):
         if not job.result and job.scope == found.scope and found.answers_to.issuperset(job.labels):
             yield f"{job.name} is {job.state}"
     pods, minimum = scale_set.live_pods, spec.get("minRunners", 0)
+    if size := world.controller_settings.pools.get(scale_set.annotations.get(names.POOL)):
+        others = (each for each in world.sets.values() if each is not scale_set and each.exists)
+        minimum = min(minimum, size - sum(len(each.live_pods) for each in others))
     if (len(pods), status["currentRunners"], status["runningEphemeralRunners"]) != (minimum,) * 3:
         yield f"it has {len(pods)} pods for a minimum of {minimum}, and shows {status}"
     if any(pod["spec"]["containers"][0]["image"] != _container(spec)["image"] for pod in pods):
@@ -113,7 +130,8 @@ def leaks(world, may_remain):
             ):
                 yield f"the registration of {runner.name} is left over in {scope.name}"
     for key, stream in world.streams.items():
-        if not world.sets[key].exists and not stream.retired:
+        is_in_use = bool(sets) if is_pool(key) else world.sets[key].exists
+        if not is_in_use and not stream.retired:
             yield f"the log of {key} is not retired"
 
 

@@ -8,6 +8,7 @@ from events.objects import Kind
 from specs.kube import names
 from tests.simulation.users import BAD_IMAGES, GOOD_IMAGES, User, template
 from tests.world import fates, policies
+from tests.world.kubelet import NODE_NAME
 
 _PASSING_FATES = (
     *(fate for fate, _ in BAD_IMAGES.values()),
@@ -69,6 +70,21 @@ class Moves(User):
         label(None)
         self._for_a_while(lambda: label("True"))
         return name
+
+    def lose_nodes(self):
+        kinds = ("spot", "on-demand")[: self._random.choice((1, 2))]
+        self._edit(annotations={names.FALLBACK: "[{nodeSelector: {kind: on-demand}}]"})
+        self._for_a_while(self._world.kubelet.set_fate(fates.Unschedulable(selecting=kinds)).clear)
+        return kinds
+
+    def cordon(self):
+        if not self._world.watcher.running or not self.set.live_pods:
+            return None
+        self._world.watcher.cordon(NODE_NAME)
+        return NODE_NAME
+
+    def roll_out(self):
+        return self._edit(annotations={names.ROLLOUT: "canary"}) and self.edit_template()
 
     def limit_pods(self):
         quota = self._world.cluster.pod_quota
@@ -303,5 +319,6 @@ THEMES = (
     ("break_session", "offer_while_paused", "kill_process", "lose_session", "lose_log"),
     ("rewrite_objects", "write_empty_keys", "hang_for_long", "edit_bounds", "lose_log", "delete_child"),
     ("stay_dead", "set_fate", "hit_pod", "lose_log", "edit_template", "delete_set"),
+    ("lose_nodes", "cordon", "roll_out", "limit_pods", "lose_log", "set_fate", "edit_bounds"),
     ("duplicate", "edit_duplicate", "restore", "delete_set", "kill_process"),
 )

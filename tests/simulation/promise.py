@@ -1,6 +1,7 @@
 """Rules that hold all along: Serving is earned, an outage is named, and writes end."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
+from itertools import takewhile
 
 from events.objects import Kind
 from events.settings import parse_duration
@@ -9,6 +10,7 @@ from specs.kube import names
 SERVING_IN_VAIN = "Ready while a job waits"
 OUTAGE_UNSAID = "outage not reported"
 ENDLESS_WRITES = "writes without end"
+ENDLESS_CALLS = "calls without a pause"
 
 LOOK_S = 5
 # For the controller to notice and to say so, once nothing delays or fails its requests.
@@ -16,6 +18,7 @@ SLACK_S = 70
 OUTAGE_SAID_S = 60
 WINDOW_S = 120
 MOST_WRITES = 30
+MOST_SAME_CALLS = 40  # between two looks
 
 
 class Promise:
@@ -31,6 +34,7 @@ class Promise:
         world = self._world
         world.after(LOOK_S, self._look)
         self._look_for_an_outage()
+        self._look_for_a_loop()
         for key, scale_set in world.sets.items():
             job = None if world.stormy else self._overdue_job(scale_set)
             if not job or scale_set.ready.status != "True":
@@ -52,6 +56,14 @@ class Promise:
                     each.ready.reason != "ControllerUnavailable" or part not in each.ready.message
                 ):
                     world.safety.broken(OUTAGE_UNSAID, f"{key} says {each.ready.reason} without its {part}")
+
+    def _look_for_a_loop(self):
+        """Reads and failed writes too."""
+        world = self._world
+        recent = takewhile(lambda each: each.at > world.now - LOOK_S, reversed(world.worker.commands))
+        for (key, call), count in Counter((each.key, repr(each.command)) for each in recent).most_common(1):
+            if count > MOST_SAME_CALLS:
+                world.safety.broken(ENDLESS_CALLS, f"{key} repeats {call}")
 
     def _overdue_job(self, scale_set):
         world = self._world

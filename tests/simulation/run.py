@@ -80,7 +80,8 @@ class Run:
     def _storm(self):
         world, random = self.world, self._random
         places = [("ci", "runners"), ("gpu", random.choice(("runners", "lab")))]
-        self._users = [Moves(world, *place) for place in places[: random.choice((1,) * 9 + (2,))]]
+        count = 2 if world.controller_settings.pools else random.choice((1,) * 19 + (2,))
+        self._users = [Moves(world, *place) for place in places[:count]]
         repertoire = [*random.sample(random.choice(THEMES), 3), *random.sample(MOVES, 2), *EVERYDAY]
         if random.random() < 0.5:
             self._users[0].queue_jobs()

@@ -11,6 +11,7 @@ from events import commands as c
 from events.failures import CallFailed
 from events.results import RunnerDeregistered
 from events.settings import Deadlines
+from specs.capacity import demand
 from specs.capacity.counts import Counts, Tag
 from specs.capacity.demand import Load
 from specs.fold import apply_facts
@@ -142,6 +143,11 @@ def an_undone_write_is_repeated_at_once(monkeypatch):
     monkeypatch.setattr(apply_facts, "count_write", lambda state, write: None)
 
 
+def a_set_ignores_its_pool(monkeypatch):
+    monkeypatch.setattr(weather, "POOL_SHARE", 1.0)
+    monkeypatch.setattr(demand, "places_left", lambda state: names.UNBOUNDED)
+
+
 def canaries_never_rest(monkeypatch):
     monkeypatch.setattr(weather, "SHORT_DEADLINES", Deadlines(canary_interval=500))
 
@@ -172,6 +178,7 @@ BUGS = {
     a_lookout_leaves_ready_true: promise.SERVING_IN_VAIN,
     a_lookout_names_the_wrong_part: promise.OUTAGE_UNSAID,
     an_undone_write_is_repeated_at_once: promise.ENDLESS_WRITES,
+    a_set_ignores_its_pool: safety.OVER_POOL,
     canaries_never_rest: run.NOT_QUIET,
     timers_wake_no_runner: safety.COLD_FOLD_DIFFERS,
     names_come_from_outside_the_log: safety.REPLAY_DIFFERS,

@@ -18,7 +18,14 @@ BAD_IMAGES = {
     "runner:old": (fates.Deprecated(), "RunnerOutdated"),
     "runner:absent": (fates.ImagePullError(), "PodsNotStarting"),
 }
+_CHOICES = {
+    names.CAPACITY: "fixed",
+    names.ROLLOUT: "canary",
+    names.FALLBACK: "[{nodeSelector: {kind: on-demand}}, {nodeSelector: {kind: reserved}}]",
+    names.PRIORITY: "1",
+}
 _CONTROLS = (
+    *_CHOICES.items(),
     # The virtual clock starts at 08:00 UTC, so these windows open and close during a storm.
     (names.SCHEDULE, "daily 08:00-08:01 UTC min=2"),
     (names.SCHEDULE, "daily 08:01-08:02 UTC max=0"),
@@ -33,7 +40,7 @@ def template(image, container="runner"):
         {"name": "setup", "image": "setup:1"},
         {"name": "dind", "image": "dind:1", "restartPolicy": "Always"},
     ]
-    return {"spec": {"initContainers": init, "containers": containers}}
+    return {"spec": {"initContainers": init, "containers": containers, "nodeSelector": {"kind": "spot"}}}
 
 
 class User:
@@ -53,6 +60,10 @@ class User:
             min_runners=minimum,
             max_runners=random.choice((None, minimum + 1, minimum + 2)),
             spec={"template": template(GOOD_IMAGES[0])},
+            annotations={
+                names.POOL: next(iter(self._world.controller_settings.pools), ""),
+                **{key: value for key, value in _CHOICES.items() if random.random() < 0.2},
+            },
         )
 
     def _edit(self, **patch):

@@ -11,6 +11,7 @@ from tests.world.faults import Faults, fail
 from tests.world.whole import World
 from tests.world.worker import WorkerDied
 
+POOL, POOL_SHARE = "shared", 0.15
 COLD_FOLD_SHARE = 0.05
 SLOWEST_HOP_S = 15
 # So that deadlines pass while the storm lasts.
@@ -28,6 +29,7 @@ SHORT_DEADLINES = Deadlines(
     outdated_probe_delay=15,
     outdated_probe_interval=60,
     probe_uptime=10,
+    fallback_after=4,
 )
 _OUTAGE = Failure(Cause.UNAVAILABLE, "HTTP 503", 503)
 _THROTTLED = Failure(Cause.RATE_LIMITED, "HTTP 429", 429, retry_after_s=5.0)
@@ -38,7 +40,8 @@ class StormyWorld(World):
         self.random = random = Random(seed)
         generation, further_rights = random.choice(("broker", "pipelines")), random.random() < 0.3
         deadlines = random.choice((Deadlines(), SHORT_DEADLINES, SHORT_DEADLINES))
-        settings = replace(DEFAULT_SETTINGS, deadlines=deadlines, pod_create_timeout=10.0)
+        pools = {POOL: random.choice((1, 2, 3))} if random.random() < POOL_SHARE else {}
+        settings = replace(DEFAULT_SETTINGS, deadlines=deadlines, pod_create_timeout=10.0, pools=pools)
         super().__init__(settings, generation=generation, further_rights=further_rights, seed=seed)
         self.stormy = False
         self._to_undo = []

@@ -155,7 +155,8 @@ class Pod:
 
     def _start(self):
         slow = self._fate(fates.SlowStart)
-        if not self.object["spec"].get("nodeName") and (full := self._fate(fates.Unschedulable)):
+        full = not self.object["spec"].get("nodeName") and self._fate(fates.Unschedulable)
+        if full and full.holds_for(self.object["spec"]):
             self._report("unschedulable", {"phase": "Pending", **status.unschedulable(full.message)}, None)
         elif slow and (left_s := self._created_at + slow.seconds - self._world.now) > 0.001:
             self._report("creating", self._writer.creating())

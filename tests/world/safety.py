@@ -13,6 +13,7 @@ from tests.world.replay import restored
 
 BUSY_RUNNER = "busy runner removed"
 OVER_MAXIMUM = "above maxRunners"
+OVER_POOL = "above the pool's size"
 JIT_REUSED = "JIT config used twice"
 SECOND_REGISTRATION = "second registration"
 SECOND_SESSION = "second session"
@@ -163,6 +164,7 @@ class Safety:
         name = obj["metadata"]["name"]
         if kind == Kind.POD:
             self._check_maximum(obj)
+            self._check_pool(obj)
             self._check_jit_config(obj)
         elif kind == Kind.RUNNER_SET and not self._claimed.issuperset(owner_uids(obj)):
             self.broken(UNCLAIMED, f"runner set {name}")
@@ -180,6 +182,19 @@ class Safety:
         limit = max(list(maxima.values())[since:], default=names.UNBOUNDED)
         if limit < names.UNBOUNDED and (live := sum(map(is_live, self._of(Kind.POD, key_of(pod))))) > limit:
             self.broken(OVER_MAXIMUM, f"pod {pod['metadata']['name']} makes {live} of {limit}")
+
+    def _check_pool(self, pod):
+        pools = self._world.controller_settings.pools
+        members = (
+            {key_of(each): each["metadata"].get("annotations", {}) for each in self._cluster.scan(Kind.SET)}
+            if pools
+            else {}
+        )
+        if (pool := members.get(key_of(pod), {}).get(names.POOL)) in pools:
+            live = (members.get(key_of(each), {}) for each in self._cluster.scan(Kind.POD) if is_live(each))
+            places = sum(int(each.get(names.POOL_UNITS, 1)) for each in live if each.get(names.POOL) == pool)
+            if places > pools[pool]:
+                self.broken(OVER_POOL, f"pod {pod['metadata']['name']} makes {places} of {pools[pool]}")
 
     def _check_jit_config(self, pod):
         about = pod["metadata"]

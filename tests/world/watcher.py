@@ -51,6 +51,13 @@ class Watcher:
         self._router = Router()
         self.relist()
 
+    def list_unless_listing(self):
+        if self._listing is None:
+            self.relist()
+
+    def cordon(self, node):
+        self._deliver(self._router.cordoned({node}), {})
+
     def relist(self):
         """Each kind is listed at a moment of its own."""
         if self.running is False:

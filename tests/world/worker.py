@@ -8,6 +8,7 @@ from events.codec import in_fold_order
 from events.commands import DropSession, HoldSession, RecordEvent
 from events.facts import Checkpoint, Configured, Outcome
 from events.log.working import abandoned
+from events.pools import addressee
 from specs.fold.engine import Fold
 from tests.world.github import Connections
 from workers.worker.driver import Driver
@@ -150,6 +151,10 @@ class Worker:
         if commit.decision:
             reader.append(commit.decision)
             world.safety.committed(key, reader.driver.fold.state, commit.decision)
+        for message in commit.messages:
+            if (other := world.open_stream(addressee(message))).unlisted:
+                world.watcher.list_unless_listing()
+            other.append(message)
         stream.claims.update(dict.fromkeys(commit.calls, False))
         stream.order = commit.order or stream.order
         for dispatch in dispatches:

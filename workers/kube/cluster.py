@@ -106,12 +106,13 @@ class Cluster:
         resource_version: str,
         *,
         labels: str = "",
+        fields: str = "",
         timeout_s: float = 120,
         grace_s: float = 10.0,
     ) -> Watch:
         """The server ends the watch after `timeout_s`; one still open `grace_s` later has gone silent."""
         resource = RESOURCES[kind]
-        query = {"resourceVersion": resource_version, "labelSelector": labels}
+        query = {"resourceVersion": resource_version, "labelSelector": labels, "fieldSelector": fields}
         whole_seconds = max(1, math.ceil(timeout_s))
         return Watch(self._transport, resource, resource.collection_path(ns), query, whole_seconds, grace_s)
 

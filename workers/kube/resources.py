@@ -51,6 +51,7 @@ RESOURCES = {
         Resource("Secret", "v1", "secrets"),
         Resource("ConfigMap", "v1", "configmaps"),
         Resource("ServiceAccount", "v1", "serviceaccounts"),
+        Resource("Node", "v1", "nodes"),
         Resource("Event", "v1", "events"),
         Resource("Role", "rbac.authorization.k8s.io/v1", "roles"),
         Resource("RoleBinding", "rbac.authorization.k8s.io/v1", "rolebindings"),

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from events.log.metering import Reading
+from events.pools import is_pool
 from specs.status.diagnosis import INTERNAL_ERROR, Reason
 from workers.metrics.catalog import KNOWN, metric_specs
 from workers.metrics.outage import OUTAGE
@@ -19,6 +20,10 @@ _Sample: TypeAlias = tuple[str, dict[str, str], float]
 HELP = {
     "arcfold_ready": "1 for the current reason of the Ready condition.",
     "arcfold_at_max_runners": "1 while as many runners have a job as the maximum allows.",
+    "arcfold_advertised_capacity": "The capacity that GitHub is told, and why if it is below the maximum.",
+    "arcfold_fallback_shape": "The entry of arcfold/fallback that new runners get; 0 is none.",
+    "arcfold_pool_places": "The places of a shared pool that the set holds.",
+    "arcfold_pool_size": "The size of the set's shared pool.",
     "arcfold_waiting_jobs": "Assigned jobs that have no runner yet.",
     "arcfold_oldest_waiting_job_age_seconds": "Since the oldest waiting job was assigned.",
     "arcfold_seconds_since_last_poll": "Since GitHub last answered a poll of the session.",
@@ -53,7 +58,8 @@ class SetGauges(Collector):
 
     def _samples(self, reading: Reading) -> Iterator[_Sample]:
         summary = read_summary(reading.summary)
-        if summary is not None and not summary.reason and not reading.isolated:
+        is_gone = summary is not None and not summary.reason and not reading.isolated
+        if is_gone or is_pool(reading.key):
             return
         namespace, _, name = reading.key.partition("/")
         own = {"namespace": namespace, "name": name}
@@ -66,6 +72,16 @@ class SetGauges(Collector):
             reason = str(Reason.CONTROLLER_UNAVAILABLE) if OUTAGE.lacks_workers else summary.reason
             yield "arcfold_ready", {**own, "reason": reason}, 1
             yield "arcfold_at_max_runners", own, summary.at_maximum
+            if summary.capacity is not None:
+                yield (
+                    "arcfold_advertised_capacity",
+                    {**own, "reason": summary.capacity_reason},
+                    summary.capacity,
+                )
+            yield "arcfold_fallback_shape", own, summary.shape
+            if summary.pool:
+                yield "arcfold_pool_places", {**own, "pool": summary.pool}, summary.pool_places
+                yield "arcfold_pool_size", {**own, "pool": summary.pool}, summary.pool_size
             yield "arcfold_waiting_jobs", own, summary.waiting
             yield "arcfold_oldest_waiting_job_age_seconds", own, reading.age(summary.oldest_waiting_at)
             yield from self._of_arc(own | summary.scope, summary)

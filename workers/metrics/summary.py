@@ -11,6 +11,9 @@ from specs.capacity.demand import oldest_wait_began
 from specs.fold.views import Picture
 from specs.listener.phases import SESSION, SessionPhase
 from specs.listener.queries import live_listeners
+from specs.pool.queries import membership
+from specs.runner_set.queries import current_shape
+from specs.scale_set.options import is_paused
 from specs.scale_set.queries import statistics
 from specs.status.ready import readiness
 
@@ -23,6 +26,12 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     waiting: int = 0
     oldest_waiting_at: float = 0.0
     at_maximum: bool = False
+    capacity: int | None = None  # as GitHub is told
+    capacity_reason: str = ""  # if that is below the maximum
+    shape: int = 0
+    pool: str = ""
+    pool_size: int = 0
+    pool_places: int = 0
     runners: dict[str, int] = {}  # by status
     listeners: dict[str, bool] = {}  # whether each is listening
     gauges: dict[str, int] = {}  # those of ARC's listener
@@ -54,8 +63,18 @@ def summarize(picture: Picture) -> Summary:
             "gha_idle_runners": counted.idle,
         }
     listening = state.phase(SESSION) == SessionPhase.LISTENING
+    reason, member = str(readiness(picture).reason), membership(state)
+    claim = state.claims.get(member.pool) if member else None
+    limited_by = reason if load.is_narrowed or is_paused(state) or not member else "SharedPool"
+    is_limited = state.order is not None and state.order.capacity < load.maximum
     return Summary(
-        reason=str(readiness(picture).reason),
+        reason=reason,
+        capacity=state.order.capacity if state.order else None,
+        capacity_reason=limited_by if is_limited else "",
+        shape=current_shape(state),
+        pool=member.pool if member else "",
+        pool_size=member.size if member else 0,
+        pool_places=claim.held * claim.units if claim else 0,
         scope=_scope(spec.access.url),
         waiting=load.waiting,
         oldest_waiting_at=oldest_wait_began(state, picture.counts, load) if load.waiting else 0.0,

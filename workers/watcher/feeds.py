@@ -40,7 +40,7 @@ class Source:
     def __init__(self, config: Config, cluster: Cluster, *, outlives_crds: bool = False) -> None:
         self.without_crd: dict[Kind, CallFailed] = {}  # as of each kind's last list
         self._config = config
-        self._cluster = cluster
+        self.cluster = cluster
         self._outlives_crds = outlives_crds
 
     def list(self, kind: Kind) -> Listing:
@@ -50,7 +50,7 @@ class Source:
             if not self.lacks_crd(kind, failed):
                 raise
             # The emptiness needs a version that is newer than any object of the kind ever was.
-            _, version = self._cluster.list(Kind.POD, self._namespace(Kind.POD), fields=_NO_OBJECT)
+            _, version = self.cluster.list(Kind.POD, self._namespace(Kind.POD), fields=_NO_OBJECT)
             if kind not in self.without_crd:
                 log.warning("a CRD is gone, so its kind has no objects", error=str(failed))
             self.without_crd[kind] = failed
@@ -59,15 +59,15 @@ class Source:
         return listing
 
     def lacks_crd(self, kind: Kind, failed: CallFailed) -> bool:
-        return self._outlives_crds and is_for_want_of_crd(self._cluster, kind, failed)
+        return self._outlives_crds and is_for_want_of_crd(self.cluster, kind, failed)
 
     def leftovers(self) -> builtins.list[Leftover]:
-        return find_leftovers(self._cluster, self._config.settings.namespace, self._config.watch_namespace)
+        return find_leftovers(self.cluster, self._config.settings.namespace, self._config.watch_namespace)
 
     def _list(self, kind: Kind) -> Listing:
         sightings: list[Sighting] = []
         version = ""
-        for items, page_version in self._cluster.pages(kind, self._namespace(kind), labels=_labels(kind)):
+        for items, page_version in self.cluster.pages(kind, self._namespace(kind), labels=_labels(kind)):
             health.turning()
             sightings += (sight(kind, raw) for raw in items)
             version = page_version
@@ -75,7 +75,7 @@ class Source:
 
     def watch(self, kind: Kind, version: str) -> Watch:
         timeout_s = random.uniform(90, 150)  # so that the watches do not all end together
-        return self._cluster.watch(
+        return self.cluster.watch(
             kind, self._namespace(kind), version, labels=_labels(kind), timeout_s=timeout_s
         )
 

@@ -12,6 +12,7 @@ from events.failures import CallFailed
 from events.log import Store, presence
 from events.log.metering import Reading
 from events.log.watching import Delivery, TermEnded, WatcherTerm
+from events.pools import is_pool
 from workers.kube import Cluster
 from workers.process import health
 from workers.process.config import Config
@@ -19,6 +20,7 @@ from workers.process.outage import Outage, RedisOutage
 from workers.process.pulse import Pulse
 from workers.process.redis_link import RedisLink
 from workers.process.threads import Vitals
+from workers.watcher.cordons import Cordons
 from workers.watcher.feeds import Feeds, Source
 from workers.watcher.routing import CHILDREN_FIRST, Deliveries, Router
 from workers.watcher.sweeps import Sweeps
@@ -115,9 +117,11 @@ class Rounds:
         self._term = term
         self._router = Router(watcher.config.watch_namespace)
         self._sweeps = Sweeps(watcher.source.leftovers, self._router, self.ended)
+        self._cordons = Cordons(watcher.source.cluster, self._router, self.ended)
 
     def run(self) -> None:
         self._watcher.vitals.start("sweeps", self._sweeps.run)
+        self._watcher.vitals.start("cordons", self._cordons.run)
         retry_s = _ROUND_SPACING_S
         while not self.ended.is_set():
             try:
@@ -149,11 +153,12 @@ class Rounds:
         self._deliver(deliveries, unlisted)
         self.pulse.turned()
         self._sweeps.begin_again()
+        self._cordons.begin_again()
         versions = {kind: listing.version for kind, listing in listings.items()}
         return Feeds(watcher.source, versions, watcher.api_outage, watcher.vitals)
 
     def _is_watched(self, key: str) -> bool:
-        return self._watcher.config.watch_namespace in ("", key.partition("/")[0])
+        return is_pool(key) or self._watcher.config.watch_namespace in ("", key.partition("/")[0])
 
     def _follow(self, feeds: Feeds) -> None:
         earliest_end = time.monotonic() + _ROUND_SPACING_S
@@ -170,6 +175,7 @@ class Rounds:
                         joint.whole |= delivery.whole
                 self._deliver(merged, {})
                 self._deliver(self._sweeps.take(), {})
+                self._deliver(self._cordons.take(), {})
                 if time.monotonic() >= earliest_end and (feeds.expired or self._is_round_wanted()):
                     return
         finally:

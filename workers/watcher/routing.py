@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 from cachetools import FIFOCache
 
-from events.facts import Event, Listed, Observed, TemplateSeen, Vanished
+from events.facts import Event, Listed, NodeCordoned, Observed, TemplateSeen, Vanished
 from events.log.watching import Delivery
 from events.objects import (
     AnyObject,
@@ -18,7 +18,8 @@ from events.objects import (
     RunnerSetObject,
     SetObject,
 )
-from specs.kube.names import RUNNER_FINALIZERS, SET_NAME_LABEL
+from events.pools import PoolListed, is_pool
+from specs.kube.names import POOL, RUNNER_FINALIZERS, SET_NAME_LABEL
 from specs.kube.parse import observe
 
 # A parent is made before its child, so a parent that a later list lacks is really gone.
@@ -89,6 +90,8 @@ class Router:
                 for id, sighting in self._sets.get(key, {}).items()
                 for event in _changes(known.get(id), sighting)
             ]
+            if is_pool(key):
+                events.append(PoolListed(self._members(key.partition("/")[2])))
             deliveries[key] = Delivery(events + self._inventory(key), whole)
         self._has_listed = True
         return deliveries
@@ -122,6 +125,21 @@ class Router:
     def told(self, key: str, event: Event) -> Delivery:
         """A set of which nothing is left may have no log, and then this begins a whole one."""
         return Delivery([event]) if self.knows(key) else Delivery([event, *self._inventory(key)], whole=True)
+
+    def cordoned(self, nodes: Collection[str]) -> Deliveries:
+        """Only the pods that are there now, or one that tolerates a cordon would be replaced for ever."""
+        deliveries: defaultdict[str, Delivery] = defaultdict(Delivery)
+        for key, objects in self._sets.items() if nodes else ():
+            pods = [each.object for each in objects.values() if isinstance(each.object, PodObject)]
+            for node in sorted({pod.node for pod in pods if pod.node in nodes}):
+                deliveries[key].events.append(
+                    NodeCordoned(node, tuple(pod.name for pod in pods if pod.node == node))
+                )
+        return deliveries
+
+    def _members(self, pool: str) -> tuple[str, ...]:
+        named = (each for each, _ in self.scale_sets() if each.meta.annotations.get(POOL, "").strip() == pool)
+        return tuple(sorted(f"{each.namespace}/{each.name}" for each in named))
 
     def _update(self, sighting: Sighting, deliveries: Deliveries) -> str | None:
         key = self._route_or_queue(sighting)

@@ -10,6 +10,7 @@ from events.commands import DropSession, HoldSession
 from events.facts import Checkpoint, Configured, Decision, Entry, Event, Observed, WatcherBack, WatcherLost
 from events.log.folding import Commit
 from events.objects import SetObject
+from events.pools import PoolMessage
 from specs.fold.engine import Dispatch, Fold
 from specs.history.ledger import Ledger
 
@@ -67,6 +68,7 @@ class Driver:
             checkpoint = Checkpoint(fold.state.position, *snapshots)
         # The watcher's list may have come just before its loss was logged.
         look_again = log.now + _LOOK_FOR_WATCHER_S if fold.state.watcher_lost else None
+        effects = (effect for step in (decision.steps if decision else ()) for effect in step.effects)
         commit = Commit(
             decision=decision,
             calls=tuple(each.call for each in dispatches if each.call),
@@ -76,6 +78,7 @@ class Driver:
             retired=fold.retired and ledger.next_deadline is None,
             level=ledger.level if fold.state.complete else None,
             history=history,
+            messages=tuple(each for each in effects if isinstance(each, PoolMessage)),
         )
         return commit, dispatches
 

@@ -395,6 +395,28 @@ spec:
               drained:
                 description: The set is paused, and has no job and no pod.
                 type: boolean
+              capacity:
+                description: What GitHub is told while the set cannot start more runners.
+                type: object
+                properties:
+                  advertised:
+                    type: integer
+                  reason:
+                    type: string
+              pool:
+                description: The shared pool, the places that this set holds of it, and its jobs that wait for one.
+                type: object
+                properties:
+                  name:
+                    type: string
+                  size:
+                    type: integer
+                  priority:
+                    type: integer
+                  held:
+                    type: integer
+                  waiting:
+                    type: integer
               schedule:
                 description: The bounds in force under a schedule.
                 type: object

@@ -118,3 +118,9 @@ subjects:
   verbs: [get, create, patch, delete]
 {{- end }}
 {{- end }}
+
+{{- define "arcfold.nodeRules" -}}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+{{- end }}

@@ -58,6 +58,14 @@
   "retention" .Values.retention.time
   "retention-size" (printf "%sMi" (include "arcfold.mebibytes" (list "retention.size" .Values.retention.size)))
 }}
+{{- $pools := list }}
+{{- range $name, $size := .Values.sharedPools }}
+{{- if not (regexMatch "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?=[0-9]{1,6}$" (printf "%s=%v" $name $size)) }}
+{{- fail (printf "sharedPools.%s: give a name of a-z, 0-9 and -, and a size, like {gpu: 8}" $name) }}
+{{- end }}
+{{- $pools = append $pools (printf "%s=%v" $name $size) }}
+{{- end }}
+{{- $_ := set $given "shared-pool" $pools }}
 {{- range include "arcfold.idleValues" . | fromYamlArray }}
 {{- $_ := set $given .flag .given }}
 {{- end }}

@@ -6,6 +6,9 @@
 {{- include "arcfold.grant" (list . (printf "%s-listeners" $name) $home (include "arcfold.homeRules" .)) }}
 {{- include "arcfold.grant" (list . (printf "%s-heartbeat" $name) $home (include "arcfold.heartbeatRules" $watched)) }}
 {{- include "arcfold.grant" (list . $name $watched (include "arcfold.servingRules" .)) }}
+{{- if .Values.rbac.optional.nodes }}
+{{- include "arcfold.grant" (list . (printf "%s-nodes" $name) "" (include "arcfold.nodeRules" .)) }}
+{{- end }}
 {{- range .Values.rbac.optional.namespaces | default (list $watched) | uniq }}
 {{- include "arcfold.grant" (list $ (printf "%s-optional" $name) . (include "arcfold.optionalRules" $.Values.rbac.optional)) }}
 {{- end }}

@@ -112,6 +112,12 @@ function script.commit()
     add_base(key, start, #checkpoint)
   end
   if decision ~= '' then append(key, decision) end
+  for _ = 1, number() do
+    local other = arg()
+    open(other)
+    append(other, arg())
+    wake(other, true)
+  end
   if more() then call('SADD', claims_of(worker), key) end
   while more() do call('HSET', outbox_of(key), arg(), claim(worker, false)) end
   if order ~= '' then

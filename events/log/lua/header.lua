@@ -37,6 +37,7 @@ local own_namespace, watched_namespace = arg(), nil
 local function is_served(key)
   watched_namespace = watched_namespace or call('GET', WATCHED) or ''
   local namespace = string.match(key, '^[^/]*')
+  if namespace == POOLS then return true end
   return (own_namespace == '' or own_namespace == namespace)
     and (watched_namespace == '' or watched_namespace == namespace)
 end

@@ -22,7 +22,12 @@ function script.join()
   end
   call('SET', heartbeat_of(worker), generation, 'PX', lease_ms)
   call('HSET', WORKERS, worker, whole(started_ms) .. ' ' .. version)
-  return {started_ms, is_active(worker) and 1 or 0}
+  local active = is_active(worker)
+  -- New settings reach a log only with a fold, which a quiet set would not get.
+  if active and (call('SET', 'arcfold:version', version, 'GET') or version) ~= version then
+    for _, key in ipairs(call('ZRANGEBYSCORE', SETS, '+inf', '+inf')) do call('ZADD', TIMERS, whole(now), key) end
+  end
+  return {started_ms, active and 1 or 0}
 end
 
 function script.beat()

@@ -1,0 +1,58 @@
+"""What a set claims of its pool."""
+
+from msgspec.structs import replace
+
+from events.pools import PoolClaim
+from specs.capacity.counts import Tag
+from specs.capacity.phases import HEALTH, HealthPhase
+from specs.fold.views import Picture
+from specs.pool.queries import membership
+from specs.runner_set.phases import ROLLOUT, RolloutPhase
+from specs.scale_set.options import is_paused
+
+MOST_WAITS = 64
+
+
+def claim_of(p: Picture) -> PoolClaim | None:
+    state, count = p.state, p.counts.count
+    if not state.set:  # it was removed by force, and its pods may still live
+        last = next(iter(state.claims.values()), None) if count(Tag.SLOT) else None
+        heard = state.grants[last.pool].id if last and last.pool in state.grants else ""
+        return last and replace(
+            last, heard=heard, held=count(Tag.SLOT), serving=0, needed=0, wanted=0, waits=()
+        )
+    if not (member := membership(state)):
+        return None
+    load, unused, grant = p.load, state.unused_places, state.grants.get(member.pool)
+    # Runners that the pool cannot have back, beyond those for assigned jobs.
+    kept = count(Tag.HAS_JOB) - count(Tag.BUSY) + count(Tag.CANDIDATE)
+    runners = load.capacity + kept
+    # The canary of a rollout asks as a job would, since no warm runner can stand in for it.
+    with_canary = runners + 1 if state.phase(ROLLOUT) == RolloutPhase.WAITING and not is_paused(state) else 0
+    most = min(load.maximum, runners + 1) if _launches_singly(p) else load.maximum
+    needed = max(min(max(load.for_jobs + kept, with_canary), most), count(Tag.BUSY) + kept)
+    wanted = max(min(max(load.target, _launches_singly(p)) + kept, most), needed, runners)
+    return PoolClaim(
+        member.pool,
+        f"{state.namespace}/{state.name}",
+        grant.id if grant else "",
+        member.units,
+        member.priority,
+        count(Tag.SLOT) + unused,
+        runners + unused,
+        needed,
+        wanted,
+        _waits(p, needed - runners - unused),
+    )
+
+
+def _launches_singly(p: Picture) -> bool:
+    """It must not take more places than its one probe can use."""
+    return p.state.phase(HEALTH) not in ("", HealthPhase.HEALTHY) or p.counts.count(Tag.QUOTA) > 0
+
+
+def _waits(p: Picture, lacking: int) -> tuple[float, ...]:
+    """The oldest jobs get the runners that there are. Those that no message has named are older still."""
+    demand = p.state.demand
+    unnamed = [demand.unnamed_since] * min(lacking, MOST_WAITS) if demand.unnamed_since else []
+    return tuple([*unnamed, *demand.waiting.values()][-lacking:][:MOST_WAITS]) if lacking > 0 else ()
