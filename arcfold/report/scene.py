@@ -135,6 +135,7 @@ class Runner(Struct):
             job_id,
             request_id=_number(self.status("jobRequestId")),
             repository=self.status("jobRepositoryName"),
+            workflow_ref=self.status("jobWorkflowRef"),
             name=self.status("jobDisplayName"),
             run_id=_number(self.status("workflowRunId")),
         )
