@@ -17,7 +17,7 @@ _JOB_FIELDS = {"repository": "repository", "workflow_ref": "workflow", "name": "
 _STATUS_FIELDS = {"jobRepositoryName": "repository", "jobWorkflowRef": "workflow", "jobDisplayName": "job"}
 _LABEL_ROLES = dict(zip(metadata.URL_LABELS, ("owner", "owner", "repo"), strict=True))
 _FREE_TEXT = frozenset(
-    {"message", "tail", "log_tail", "words", "refusal_words", "over_quota", "trouble", "lost"}
+    {"message", "tail", "log_tail", "words", "refusal_words", "over_quota", "trouble", "lost", "ending"}
 )
 
 _PATH = re.compile(r"(?<![\w.~-])[\w.~-]++(?:/[\w.~-]++)+")

@@ -1,8 +1,12 @@
 """What the worker records of each job."""
 
+import msgspec
 import pytest
 
+from arcfold.replay.redact import Redactor
 from events.history import Gap, Intake, IntakeChanged
+from events.jobs import Job
+from specs.history.story import Story
 from tests.history.support import as_json, recorded
 from tests.replay.recording import exported
 from tests.world import NAMESPACE, fates
@@ -118,3 +122,13 @@ def test_an_export_gives_the_same_records(world, since):
     derived = as_json("jobs", "-f", "-", stdin=exported(ci, world, since=since))["jobs"]
     assert len(derived) == 4
     assert sorted(derived, key=str) == sorted(recorded(world), key=str)
+
+
+def test_redaction_reaches_a_pods_last_words_in_a_job_that_is_not_recorded_yet():
+    words = "cannot log in with s3cret-value"
+    story = msgspec.to_builtins(Story(Job("j"), 1.0, ending=words, lost=words, trouble=words))
+    redactor = Redactor(NAMESPACE, "ci")
+    redactor.learn({"env": [{"name": "TOKEN", "value": "s3cret-value"}]})
+    redactor.prepare()
+    masked = str(redactor.mask(story))
+    assert masked.count("cannot log in") == 3 and "s3cret" not in masked
