@@ -10,6 +10,7 @@ from events.history import HISTORY_FORMAT, Hour, Item, Level, decode_item, encod
 from events.log.store import Store
 
 ITEMS, HOURS, LEVELS = "arcfold:history", "arcfold:hours", "arcfold:levels"
+BEGAN = "arcfold:history-began"
 BYTES_A_JOB = 500
 _BYTES_A_TOTAL = 100
 _PAGE = 5000
@@ -26,7 +27,7 @@ def add(store: Store, key: str, items: Sequence[Item]) -> list[Item]:
 
 def began(store: Store) -> float | None:
     """From when the history is whole, but for gaps; None if there is none."""
-    ms: Any = store.redis.get("arcfold:history-began")
+    ms: Any = store.redis.get(BEGAN)
     return int(ms) / 1000 if ms else None
 
 
@@ -77,11 +78,18 @@ def trim(store: Store, keep_s: float, size: int) -> None:
             redis.zrem(HOURS, start)
         else:
             used += count * _BYTES_A_TOTAL
-    dropped = redis.xtrim(ITEMS, minid=max(0, int(oldest * 1000)), approximate=False)
-    dropped += redis.xtrim(ITEMS, maxlen=(size - used) // BYTES_A_JOB, approximate=False)
-    if dropped:
-        first = redis.xrange(ITEMS, count=1)
-        redis.set("arcfold:history-began", first[0][0].partition(b"-")[0] if first else int(oldest * 1000))
+    store.run("history.cut", max(0, int(oldest * 1000)), (size - used) // BYTES_A_JOB)
+    # Only a fold ends a level, and none comes for a set that is no longer watched.
+    for key in redis.hkeys(LEVELS):
+        if not redis.exists(b"arcfold:meta:" + key):
+            redis.hdel(LEVELS, key)
+
+
+def give_way(store: Store, larger_than: int, kept: float) -> None:
+    """Keeps that part of the items, if they may take more bytes than given."""
+    count: Any = store.redis.xlen(ITEMS)
+    if count * BYTES_A_JOB > larger_than:
+        store.run("history.cut", 0, int(count * kept))
 
 
 def _page(store: Store, start: bytes) -> Any:

@@ -59,7 +59,9 @@ class Trimmer:
     def make_room(self) -> None:
         """Gives up a part of the history that the retention would keep."""
         logs = measure(self._store)
-        self._fit(logs, int(_KEPT_WHEN_FULL * sum(log.size for log in logs)))
+        size = sum(log.size for log in logs)
+        self._fit(logs, int(_KEPT_WHEN_FULL * size))
+        history.give_way(self._store, max(size, MIB), _KEPT_WHEN_FULL)
 
     def _fit(self, logs: list[LogSize], total: int | None) -> int:
         dropped = self._unwanted(logs, total)
