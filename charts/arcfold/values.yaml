@@ -46,6 +46,7 @@ flags:
 sharedPools: {}
 
 # Any other setting of docs/settings.md, by its flag: {start-timeout: 30m}
+# The job history is set here too, and the bundled Redis makes room for it: {history: 90d, history-size: 512Mi}
 settings: {}
 
 retention:

@@ -306,6 +306,15 @@ def test_the_memory_of_redis_follows_the_retention(offline, retention, redis_val
         assert {"name": "ARCFOLD_RETENTION_TOTAL", "value": total} in container["env"]
 
 
+@pytest.mark.parametrize(("size", "memory"), [("64Mi", (1216, "1824Mi")), ("1Gi", (2112, "3168Mi"))])
+def test_redis_makes_room_for_a_larger_job_history(offline, size, memory):
+    objects = offline.render({"settings": {"history": "90d", "history-size": size}})
+
+    assert memory_of(*of_kind(objects, "StatefulSet")) == memory
+    for container in map(container_of, of_kind(objects, "Deployment")):
+        assert {"--history=90d", f"--history-size={size}"} <= set(container["args"])
+
+
 @pytest.mark.parametrize(("version", "is_raised"), [("1.35.2-eks-1", True), ("1.35.4", False)])
 def test_a_broken_redis_does_not_count_against_its_own_replacement(offline, version, is_raised):
     assert ("maxUnavailable: 2" in offline("template", CHART, "--kube-version", version)) == is_raised

@@ -30,7 +30,9 @@
 {{- define "arcfold.redisMemory" -}}
 {{- $log := include "arcfold.mebibytes" (list "retention.size" .Values.retention.size) }}
 {{- $logs := max (include "arcfold.retentionTotal" .) (mul $log (.Values.retention.scaleSets | default 0)) }}
-{{- add 64 (div (mul 3 $logs) 2) }}
+{{- /* That margin also holds the job history, at its default size of a sixth of the total. */}}
+{{- $history := get (.Values.settings | default dict) "history-size" | default 0 | list "settings.history-size" | include "arcfold.mebibytes" }}
+{{- add 64 (div (mul 3 $logs) 2) (max 0 (sub $history (div $logs 6))) }}
 {{- end }}
 
 {{/* Redis's `max` memory, its container's default `limit`, and the `room` that its files may take when loaded. */}}

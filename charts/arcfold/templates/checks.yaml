@@ -30,7 +30,7 @@
 {{- $needed := include "arcfold.redisMemory" . | int }}
 {{- with ((.Values.redis.resources).limits).memory }}
 {{- if le (include "arcfold.mebibytes" (list "redis.resources.limits.memory" .) | int) $needed }}
-{{- fail (printf "redis.resources.limits.memory must exceed the %dMi that the retention needs: raise it, or lower retention.size, retention.total or retention.scaleSets" $needed) }}
+{{- fail (printf "redis.resources.limits.memory must exceed the %dMi that the retention needs: raise it, or lower retention.size, retention.total, retention.scaleSets or settings.history-size" $needed) }}
 {{- end }}
 {{- end }}
 {{- end }}
