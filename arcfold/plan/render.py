@@ -62,7 +62,7 @@ def _verdict(plan: Plan) -> Iterator[str]:
         fixed = plan.best_fixed
         if fixed and fixed.figures.idle_minutes > plan.chosen.figures.idle_minutes:
             saved = 1 - plan.chosen.figures.idle_minutes / fixed.figures.idle_minutes
-            yield f"It has {saved:.0%} fewer idle minutes than the best fixed pool, {fixed.policy.minimum}."
+            yield f"It has {saved:.0%} fewer idle minutes than the best fixed pool ({fixed.policy})."
     yield from plan.notes
 
 

@@ -108,11 +108,11 @@ def recommend(workload: Workload, start_s: float, maximum: int, target: Target, 
         )
     else:
         notes.append(
-            f"There are too few days with jobs to judge it on some that it was not fitted to, which takes "
-            f"{DAYS_TO_JUDGE}. Other days may wait longer."
+            "There are too few days to judge it on some that it was not fitted to, so it may do worse on "
+            f"others. That takes {DAYS_TO_JUDGE} days with jobs."
         )
     if days < DAYS_FOR_SCHEDULES:
-        notes.append(f"Schedules were not searched, which takes {DAYS_FOR_SCHEDULES} days.")
+        notes.append(f"Schedules are searched only in {DAYS_FOR_SCHEDULES} days or more.")
     fixed = search.best("fixed")
     return Plan(
         workload,

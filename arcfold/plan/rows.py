@@ -35,11 +35,15 @@ def rows_of(source: Input) -> Iterator[tuple[int, Row]]:
             raise source.problem(number, f"the limit for a file is {LARGEST_FILE_MIB} MiB; give fewer days")
     if source.cut_off:
         raise source.problem(data.count(b"\n") + 1, "the gzip data is cut off; copy the file again")
-    if not source.first_line.lstrip().startswith((b"{", b"[")):
+    if not is_json(source):
         return _of_csv(source, data.decode())
     if nests_too_deep(bytes(data)):
         raise source.problem(1, f"it nests deeper than the limit of {DEEPEST_NESTING} levels")
     return _of_json(source, data.decode())
+
+
+def is_json(source: Input) -> bool:
+    return source.first_line.lstrip().startswith((b"{", b"["))
 
 
 def missing_columns(row: Row) -> list[str]:
@@ -105,7 +109,7 @@ def _of_csv(source: Input, text: str) -> Iterator[tuple[int, Row]]:
 def _header(source: Input, lines: list[str]) -> tuple[int, str, list[str]]:
     """The line and the separator that give the most of the columns that are needed."""
     readings = [
-        (number, separator, [column(cell) for cell in line[:10_000].split(separator)])
+        (number, separator, [column(cell) for cell in _cells(line[:10_000], separator)])
         for number, line in enumerate(lines or [""])
         for separator in ",;\t|"
     ]
@@ -115,6 +119,10 @@ def _header(source: Input, lines: list[str]) -> tuple[int, str, list[str]]:
     if twice := [each for each in (*GITHUBS, *OURS) if header.count(column(each)) > 1]:
         raise source.problem(number + 1, f"the column {twice[0]} is there twice; remove one")
     return number, separator, header
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
 def lacks(missing: list[str]) -> str:

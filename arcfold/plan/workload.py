@@ -13,9 +13,10 @@ from arcfold.history.sources import InExports, Source
 from arcfold.inputs import Input, open_input
 from arcfold.plan.dates import Dates
 from arcfold.plan.model import PastJob
-from arcfold.plan.rows import GITHUBS, Row, column, lacks, missing_columns, rows_of
+from arcfold.plan.rows import GITHUBS, Row, column, is_json, lacks, missing_columns, rows_of
 from arcfold.replay.walk import Log
 from arcfold.report.words import some, timestamp
+from events.history import JobRecord
 from events.logfile import FORMAT_NAME
 
 MOST_JOBS = 1_000_000
@@ -31,6 +32,12 @@ LEFT_OUT = {
 
 _NOTHING = ("", "null", "none", "nan", "n/a", "-")
 _TIMES = (*map(column, GITHUBS), "finishedat")
+# A row is kept until the file's order of day and month is known, and most of GitHub's is URLs.
+_USED = (
+    *_TIMES,
+    *("id", "runid", "name", "status", "conclusion", "labels", "runnername"),
+    *("namespace", "set", "runner", "waitseconds", "runseconds", "runnerstartseconds"),
+)
 
 
 class Workload:
@@ -62,7 +69,7 @@ class Workload:
     def add_history(self, source: Source) -> None:
         selection = Selection(source, Target(None, ""))
         for job in selection.jobs():
-            if self._is_wanted(str(job.run_id), job.id, [job.key, job.key.partition("/")[2]]):
+            if self._is_wanted(str(job.run_id), job.id, _labels_of(job)):
                 if not job.runner:
                     self.left_out["neverStarted"] += 1
                 elif job.run_ms is None:
@@ -71,8 +78,9 @@ class Workload:
                     came_ms = job.at - job.run_ms - (job.wait_ms or 0)
                     self.jobs.append(PastJob(came_ms / 1000, job.run_ms / 1000))
                     self._starts_s += [job.runner_start_ms / 1000] if job.runner_start_ms else []
-        self.left_out["unfinished"] += len(list(source.unfinished()))
-        self.notes += selection.notes() if selection.gaps else []
+        for job in source.unfinished():
+            self.left_out["unfinished" if self._has_label(_labels_of(job)) else "otherLabels"] += 1
+        self.notes += [*(selection.coverage() if selection.gaps else ()), *selection.wait_notes()]
 
     def close(self) -> None:
         """Raises `BadInput` if there is nothing to plan with."""
@@ -102,14 +110,16 @@ class Workload:
         for line, row in rows_of(source):
             if len(self.jobs) + len(rows) >= MOST_JOBS:
                 raise source.problem(line, f"the limit is {MOST_JOBS:,} jobs; give fewer days")
-            rows.append((line, row))
+            rows.append((line, {name: row[name] for name in _USED if name in row}))
             for name in _TIMES:
                 dates.learn(_text(row, name))
         for line, row in rows:
             try:
                 self._add_row(row, dates)
             except ValueError as error:
-                raise source.problem(line, str(error)) from None
+                # One line of JSON may hold many jobs.
+                which = f"job {_text(row, 'id')[:40]}: " if is_json(source) and _text(row, "id") else ""
+                raise source.problem(line, f"{which}{error}") from None
         if dates.lacks_zone:
             self.notes.append(f"Times without an offset in {source.name} are taken as UTC.")
         if dates.lacks_seconds:
@@ -149,7 +159,7 @@ class Workload:
 
     def _is_wanted(self, run_id: str, job_id: str, labels: list[str]) -> bool:
         self._runs_on.update(["+".join(labels[:1] if "/" in labels[0] else labels)] if labels else [])
-        if self._label and self._label.lower() not in map(str.lower, labels):
+        if not self._has_label(labels):
             self.left_out["otherLabels"] += 1
         elif job_id and (run_id, job_id) in self._ids:
             self.left_out["repeated"] += 1
@@ -157,6 +167,13 @@ class Workload:
             self._ids.add((run_id, job_id))
             return True
         return False
+
+    def _has_label(self, labels: list[str]) -> bool:
+        return not self._label or self._label.lower() in map(str.lower, labels)
+
+
+def _labels_of(job: JobRecord) -> list[str]:
+    return [job.key, job.key.partition("/")[2]]
 
 
 def _of_githubs(row: Row, dates: Dates) -> PastJob | str:
