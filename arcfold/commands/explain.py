@@ -1,12 +1,12 @@
 import shutil
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
 import click
 
-from arcfold.errors import BadInput, warn
+from arcfold.errors import BadInput, Problem, warn
 from arcfold.explain.render import as_json, as_text
 from arcfold.explain.target import Target, parse_target
 from arcfold.report.findings import Answer
@@ -36,7 +36,7 @@ def command(name: str | None, file: str | None, output: str, **values: Any) -> i
       arcfold explain https://github.com/octo/app/actions/runs/123
       arcfold explain -f dump.yaml
     """
-    from arcfold.history.runs import answer_for_run, answer_in_export, parse_run_url
+    from arcfold.history.runs import answer_for_name, answer_for_run, answer_in_export, parse_run_url
     from arcfold.history.sources import opened
 
     run = parse_run_url(name)
@@ -47,11 +47,12 @@ def command(name: str | None, file: str | None, output: str, **values: Any) -> i
     elif file is None:
         if run:
             warn("REDIS_URL is not set, so only jobs that are running can be found")
-        answer, source = _from_cluster(target, values), "the cluster"
+        answer, source = _with_history(target, values)
     else:
         from arcfold.explain.from_file import answer_from_file
 
-        answer = answer_from_file(file, target, partial(answer_in_export, run) if run else None)
+        of_export = partial(answer_in_export, run) if run else partial(answer_for_name, target)
+        answer = answer_from_file(file, target, of_export)
         source = "standard input" if file == "-" else file
     width = min(max(shutil.get_terminal_size().columns, 60), _WIDEST) if sys.stdout.isatty() else None
     if shown := as_json(answer, source) if output == "json" else as_text(answer, source, width):
@@ -59,6 +60,26 @@ def command(name: str | None, file: str | None, output: str, **values: Any) -> i
     if answer.missing:
         raise BadInput(answer.missing)
     return 1 if answer.faults else 0
+
+
+def _with_history(target: Target, values: dict[str, Any]) -> tuple[Answer, str]:
+    """The history adds to a job's story, and outlives it. A Redis that fails has been warned of by then."""
+    from arcfold.history.runs import add_waits, stories_by_id
+    from arcfold.history.sources import opened
+
+    url = _redis_url(values)
+    try:
+        answer = _from_cluster(target, values)
+    except BadInput:
+        if url and target.name:
+            with suppress(Problem, BadInput), opened((), url) as history:
+                if stories := stories_by_id(history, target):
+                    return Answer(stories=stories), "Redis"
+        raise
+    if url and answer.stories:
+        with suppress(Problem, BadInput), opened((), url) as history:
+            add_waits(history, answer.stories)
+    return answer, "the cluster"
 
 
 def _from_cluster(target: Target, values: dict[str, Any]) -> Answer:

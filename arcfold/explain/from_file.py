@@ -23,11 +23,15 @@ def answer_from_file(path: str, target: Target, of_export: Callable[[Log], Answe
         start = source.first_line.lstrip()[:200]
         if start.startswith(b"{") and (FORMAT_NAME.encode() in start or b'"position"' in start):
             log = Log(source)
-            return of_export(log) if of_export and log.header.source != "record" else _from_log(log, target)
+            return (
+                of_export(log)
+                if of_export and log.header.source != "record"
+                else answer_from_log(log, target)
+            )
         return _from_dump(_scenes(source), source.name, target)
 
 
-def _from_log(log: Log, target: Target) -> Answer:
+def answer_from_log(log: Log, target: Target) -> Answer:
     header = log.header
     target = without_kind(target, {header.namespace})
     if target.fits(header.namespace, header.name):

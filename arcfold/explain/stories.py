@@ -52,6 +52,7 @@ def stories_in_scene(scene: Scene, name: str) -> list[StoryReport]:
             scene.now,
             sorted(_traces(each), key=lambda moment: moment.at or float("inf")),
             _present_faults(scene, each),
+            each.job.id if each.job else "",
         )
         for each in _latest(sorted(found, key=lambda each: each.created_at), name)
     ]
@@ -144,7 +145,9 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
         unready = all_unready(log.fold, {}) if has_decided(log.fold.state) else []
         faults = [of_diagnosis(each) for each in unready] or list(blocked_pods(scene))
     title = _title(life.name if life else "", job)
-    return StoryReport(title, scene.namespace, scene.name, state, scene.now, lines, faults)
+    return StoryReport(
+        title, scene.namespace, scene.name, state, scene.now, lines, faults, job.id if job else ""
+    )
 
 
 def _past_faults(moment: told.Moment, job: Job | None) -> Iterator[Finding]:

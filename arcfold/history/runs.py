@@ -1,11 +1,13 @@
 """The story of a workflow run, from its URL."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from arcfold.errors import BadInput, warn
+from arcfold.explain.from_file import answer_from_log
 from arcfold.explain.stories import death_of
 from arcfold.explain.target import Target
 from arcfold.explain.under_arcfold import of_diagnosis
@@ -21,6 +23,7 @@ from specs.history.ledger import LONGEST_WAIT_S
 from specs.status.diagnosis import stored
 
 MOST_SPELLS = 10
+_BRIEF_MS = 10_000  # a set with a queue has room for a moment after each job
 
 _IS_URL = re.compile(r"(?i)https?://|.*/actions/runs/")
 _RUN_URL = re.compile(
@@ -47,18 +50,32 @@ def parse_run_url(text: str | None) -> Run | None:
     return Run(found[1], int(found[2]), found[3] or "")
 
 
+class _Found:
+    """The jobs of the history that fit, the earliest first, and when their sets took none."""
+
+    def __init__(self, source: Source, fits: Callable[[JobRecord], bool]) -> None:
+        selection = Selection(source, Target(None, ""))
+        # Those that are under way are read first, so that one that ends meanwhile is not missed.
+        going = {each.id: each for each in source.unfinished() if fits(each)}
+        ended = {each.id: each for each in selection.jobs() if fits(each)}
+        for job_id in going.keys() & ended.keys():
+            if ended[job_id].runner or ended[job_id].at >= going[job_id].at:
+                del going[job_id]
+            else:
+                going[job_id] = joined(ended.pop(job_id), going[job_id])
+        self.jobs = sorted([*ended.values(), *going.values()], key=_first_known)
+        self.going = going.keys()
+        self.spells = sorted(_spells(selection.intakes), key=lambda spell: spell.until or source.now)
+        self.notes = selection.coverage()
+        self._now = source.now
+
+    def story(self, job: JobRecord) -> StoryReport:
+        return _story(job, job.id in self.going, self.spells, self._now)
+
+
 def answer_for_run(source: Source, run: Run) -> Answer:
-    selection = Selection(source, Target(None, ""))
-    # Those that are under way are read first, so that one that ends meanwhile is not missed.
-    going = {each.id: each for each in source.unfinished() if _is_of(run, each)}
-    ended = {each.id: each for each in selection.jobs() if _is_of(run, each)}
-    for job_id in going.keys() & ended.keys():
-        if ended[job_id].runner or ended[job_id].at >= going[job_id].at:
-            del going[job_id]
-        else:
-            going[job_id] = joined(ended.pop(job_id), going[job_id])
-    jobs = sorted([*ended.values(), *going.values()], key=_first_known)
-    spells = sorted(_spells(selection.intakes), key=lambda spell: spell.until or source.now)
+    found = _Found(source, partial(_is_of, run))
+    jobs, spells = found.jobs, found.spells
     if not jobs:
         words = (
             f"{source.name} has no job of run {run.id} of {run.repository}. GitHub tells a scale set nothing "
@@ -67,17 +84,55 @@ def answer_for_run(source: Source, run: Run) -> Answer:
         )
         if not spells:
             words += " No set was full or paused."
-        return Answer(missing=" ".join([words, *selection.notes()]), spells=spells[-MOST_SPELLS:])
+        return Answer(missing=" ".join([words, *found.notes]), spells=spells[-MOST_SPELLS:])
     named = [each for each in jobs if each.id == run.job]
     if run.job and not named and len(jobs) > 1:
         warn("GitHub does not tell a scale set the number in a job's URL; these are all the run's jobs")
-    return Answer(stories=[_story(each, each.id in going, spells, source.now) for each in named or jobs])
+    return Answer(stories=[found.story(each) for each in named or jobs])
 
 
 def answer_in_export(run: Run, log: Log) -> Answer:
     exports = InExports(log.source.name)
     exports.add(log)
     return answer_for_run(exports, run)
+
+
+def stories_by_id(source: Source, target: Target) -> list[StoryReport]:
+    """Of a job or a run that no log has any more."""
+
+    def fits(job: JobRecord) -> bool:
+        namespace = job.key.partition("/")[0]
+        return target.name in (job.id, str(job.run_id or job.id)) and target.namespace in (None, namespace)
+
+    found = _Found(source, fits)
+    return [found.story(each) for each in found.jobs]
+
+
+def add_waits(source: Source, stories: list[StoryReport]) -> None:
+    """A log tells a runner's steps, and the history what its job waited for."""
+    by_job = {each.job_id: each for each in stories if each.job_id}
+    if not by_job:
+        return
+    found = _Found(source, lambda job: job.id in by_job)
+    for job in found.jobs:
+        story = by_job[job.id]
+        timed = [*_before_assignment(job, found.spells), *(each for each in story.moments if each.at)]
+        story.moments = [
+            *sorted(timed, key=lambda each: each.at),
+            *(each for each in story.moments if not each.at),
+            *(Moment(0.0, text) for text in _summary(job, job.id in found.going)),
+        ]
+        story.faults = story.faults or found.story(job).faults
+
+
+def answer_for_name(target: Target, log: Log) -> Answer:
+    if target.fits(log.header.namespace, log.header.name):
+        return answer_from_log(log, target)
+    exports = InExports(log.source.name)
+    with exports.following(log):
+        answer = answer_from_log(log, target)
+    add_waits(exports, answer.stories)
+    return answer
 
 
 def _is_of(run: Run, job: JobRecord) -> bool:
@@ -94,7 +149,12 @@ def _first_known(job: JobRecord) -> float:
 
 def _spells(changes: list[IntakeChanged]) -> Iterator[Spell]:
     for key, of_set in groupby(sorted(changes, key=lambda each: (each.key, each.at)), lambda each: each.key):
-        turns = [next(same) for _, same in groupby(of_set, lambda each: each.intake)]
+        lasting = (
+            turn
+            for turn, following in pairwise([*of_set, None])
+            if turn and not (turn.intake is Intake.OPEN and following and following.at - turn.at < _BRIEF_MS)
+        )
+        turns = [next(same) for _, same in groupby(lasting, lambda each: each.intake)]
         for turn, following in pairwise([*turns, None]):
             if turn and turn.intake not in (Intake.OPEN, Intake.GONE):
                 yield Spell(key, turn.intake, turn.at / 1000, following.at / 1000 if following else 0.0)
@@ -115,7 +175,7 @@ def _story(job: JobRecord, is_going: bool, spells: list[Spell], now: float) -> S
         reason, _, evidence = job.trouble.partition(": ")
         faults.append(of_diagnosis(stored(reason, evidence, since=_first_known(job))))
     namespace, _, name = job.key.partition("/")
-    return StoryReport(describe_job(named), namespace, name, state, now, moments, faults)
+    return StoryReport(describe_job(named), namespace, name, state, now, moments, faults, job.id)
 
 
 def _before_assignment(job: JobRecord, spells: list[Spell]) -> Iterator[Moment]:

@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from arcfold.errors import BadInput
 from arcfold.explain.target import Target
-from arcfold.history.sources import Source
+from arcfold.history.sources import InRedis, Source
 from arcfold.replay.times import Time, time_range
 from arcfold.report.words import some, timestamp
-from events.history import Gap, Hour, IntakeChanged, JobRecord, Wait, iso
+from events.history import Gap, Hour, Intake, IntakeChanged, JobRecord, Wait, iso
 from events.settings import HOUR
 from specs.history.ledger import LONGEST_WAIT_S
+
+_HOLDING = (Intake.FULL, Intake.PAUSED)
 
 
 class Selection:
@@ -25,16 +27,24 @@ class Selection:
         self.gaps: list[Gap] = []
         self.intakes: list[IntakeChanged] = []
         self._fits: dict[str, bool] = {}
+        self._never_told_queued: set[str] = set()
+        self._has_whole_hours = False
 
     def jobs(self) -> Iterator[JobRecord]:
         first, last = self.since * 1000, self.until * 1000
         for job in self._joined():
             if first <= job.at <= last and self._is_wanted(job.key):
+                if not job.github_times or job.github_times[0] is None:
+                    self._never_told_queued.add(job.key)
                 yield job
 
     def hours(self) -> Iterator[Hour]:
-        for hour in self.source.hours(self.since):
-            if self.since - HOUR < hour.at < self.until and self._is_wanted(hour.key):
+        # The range has a margin for jobs at its edges, which would take in the hours beside it.
+        since, until = round(self.since + 0.0005, 3), round(self.until - 0.0005, 3)
+        for hour in self.source.hours(since, until):
+            if self._is_wanted(hour.key):
+                if hour.at < since or until < min(hour.at + HOUR, self.source.now):
+                    self._has_whole_hours = isinstance(self.source, InRedis)
                 yield hour
 
     def check_target(self) -> None:
@@ -47,6 +57,11 @@ class Selection:
 
     def notes(self) -> list[str]:
         """What the figures leave out."""
+        by_the_hour = "Idle time is kept by the hour, so some from just outside the period may count."
+        return [*self.coverage(), *self.wait_notes(), *[by_the_hour] * self._has_whole_hours]
+
+    def coverage(self) -> list[str]:
+        """The times of which jobs may be missing."""
         began = self.source.began
         if began is None:
             return ["The history is empty. It begins once a controller runs on this Redis."]
@@ -59,6 +74,16 @@ class Selection:
                 "It was lost, or another controller served. Jobs of that time may be missing."
             )
         return notes
+
+    def wait_notes(self) -> Iterator[str]:
+        held_back = {
+            each.key for each in self.intakes if each.intake in _HOLDING and each.at < self.until * 1000
+        }
+        if unseen := sorted(held_back & self._never_told_queued):
+            yield (
+                f"Waits on {some(unseen)} count from the assignment. Jobs may also have been held back at "
+                "GitHub, while the set was full or paused, and GitHub did not say for how long."
+            )
 
     def fields(self) -> dict[str, object]:
         return {

@@ -1,5 +1,6 @@
 """Where the history comes from: Redis, or exported logs, from which it is derived again."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from redis import RedisError
 from arcfold.errors import BadInput, Problem, warn
 from arcfold.replay.walk import Log, open_log
 from events.codec import UnreadableEntry, in_fold_order
-from events.facts import Checkpoint, Decision
+from events.facts import Checkpoint, Decision, Entry
 from events.history import Hour, Item, JobRecord, Level, identity
 from events.log import history
 from events.log.connection import RedisProblem, Server
@@ -29,7 +30,8 @@ class Source(Protocol):
     def items(self, since: float) -> Iterable[Item]:
         """Oldest first, within a set. Some may be older than `since`."""
 
-    def hours(self, since: float) -> Iterable[Hour]: ...
+    def hours(self, since: float, until: float = math.inf) -> Iterable[Hour]:
+        """Redis knows past hours only whole, so it also gives those that reach into the period."""
 
     def unfinished(self) -> Iterable[JobRecord]:
         """As they would be recorded if they ended now."""
@@ -44,10 +46,11 @@ class InRedis:
         # An item is added after its time, but that may be by GitHub's clock.
         return history.items(self._store, since - HOUR)
 
-    def hours(self, since: float) -> Iterator[Hour]:
-        yield from history.hours(self._store, since)
+    def hours(self, since: float, until: float = math.inf) -> Iterator[Hour]:
+        if since < self.now:
+            yield from (each for each in history.hours(self._store, since) if each.at < until)
         for key, (start, level) in history.levels(self._store).items():
-            yield from _by_hour(key, level, max(start, since), self.now)
+            yield from _by_hour(key, level, max(start, since), min(self.now, until))
 
     def unfinished(self) -> Iterator[JobRecord]:
         for key, (_, level) in history.levels(self._store).items():
@@ -79,10 +82,17 @@ class InExports:
         self._levels: dict[str, list[tuple[float, float, Level]]] = defaultdict(list)
 
     def add(self, log: Log) -> None:
+        with self.following(log):
+            log.folded()
+
+    @contextmanager
+    def following(self, log: Log) -> Iterator[None]:
+        """Adds a log that the block reads to its end, since a pipe can be read only once."""
         key, ledger = f"{log.header.namespace}/{log.header.name}", Ledger(log.fold)
         since, level = log.first_at, Level()
-        for entry in log.entries():
-            log.apply(entry)
+
+        def see(entry: Entry) -> None:
+            nonlocal since, level
             try:
                 ledger.see(entry)
             except (LookupError, TypeError, ValueError) as error:
@@ -90,6 +100,9 @@ class InExports:
             if isinstance(entry.event, Decision) and log.fold.state.complete and ledger.level != level:
                 self._levels[key].append((since, log.last_at, level))
                 since, level = log.last_at, ledger.level
+
+        log.on_applied = see
+        yield
         self._levels[key].append((since, log.last_at, level))
         ledger.pass_time(log.last_at)
         for item in ledger.items:
@@ -100,11 +113,11 @@ class InExports:
     def items(self, since: float) -> list[Item]:
         return sorted(self._items.values(), key=lambda item: item.at)
 
-    def hours(self, since: float) -> Iterator[Hour]:
+    def hours(self, since: float, until: float = math.inf) -> Iterator[Hour]:
         for key, spans in self._levels.items():
             counted_until = since
             for start, end, level in sorted(spans, key=lambda span: span[:2]):
-                yield from _by_hour(key, level, max(start, counted_until), end)
+                yield from _by_hour(key, level, max(start, counted_until), min(end, until))
                 counted_until = max(counted_until, end)
 
     def unfinished(self) -> list[JobRecord]:

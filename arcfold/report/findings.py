@@ -59,6 +59,7 @@ class StoryReport(Struct):
     as_of: float
     moments: list[Moment]
     faults: list[Finding]
+    job_id: str = ""
 
 
 class Spell(Struct, frozen=True):

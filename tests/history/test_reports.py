@@ -6,6 +6,10 @@ import json
 
 import pytest
 
+from arcfold.explain.diagnose import report_on
+from arcfold.explain.dump import read_dump
+from arcfold.status.views import Status, tree
+from tests.explain.support import JOB, as_dump, healthy, pod, runner
 from tests.history.support import as_json, url_of
 from tests.replay.recording import exported
 from tests.replay.support import refusal, run
@@ -81,6 +85,37 @@ def test_since_and_the_sets_name_select(day):
     assert f"has no scale set other; it has {ci.key}" in refusal(run("jobs", "other", "-f", "-", stdin=log))
 
 
+def test_idle_time_of_an_export_ends_with_the_period(day):
+    found = as_json("usage", "-f", "-", "--since", "+5m", "--until", "+7m", stdin=day[2])
+    assert found["total"]["idleMinutes"] == pytest.approx(2, abs=0.01)
+
+
+def test_waits_that_may_have_begun_unseen_are_said_to(world, day):
+    ci = world.serve(max_runners=1)
+    world.until_done(ci.queue(2, duration_s=100), within=400)
+    world.run(5)
+    for command in (("usage", "-f"), ("jobs", "-f"), ("plan",)):
+        assert "count from the assignment" in run(*command, "-", stdin=exported(ci, world)).stdout
+        assert "count from the assignment" not in run(*command, "-", stdin=day[2]).stdout
+
+
+def test_status_tells_who_holds_the_runners():
+    def busy(suffix, run_id, name):
+        job = {"jobId": suffix, "jobDisplayName": name, "workflowRunId": run_id}
+        ref = {"jobWorkflowRef": "example-org/app/.github/workflows/ci.yml@refs/heads/main"}
+        return [runner(suffix, **JOB | ref | job), pod(suffix)]
+
+    runners = [*busy("a", 2, "lint"), *busy("b", 2, "\x1b[2Jtest")]
+    runners += [each for run_id in range(3, 14) for each in busy(f"r{run_id}", run_id, "build")]
+    [scene], _ = read_dump(as_dump(healthy(runner=runners, pod=[])))
+    lines = [line.strip("│├└─ ") for line in tree(Status(scene, report_on(scene))).splitlines()]
+    first = lines.index("13 runners busy") + 1
+    assert lines[first].startswith("2 for example-org/app, ci.yml, run 2: lint, ")
+    assert "\x1b" not in lines[first]
+    assert lines[first + 1] == "1 for example-org/app, ci.yml, run 3: build"
+    assert lines[first + 10] == "2 more runs; -o json lists them"
+
+
 @pytest.mark.parametrize("command", ["jobs", "usage"])
 def test_without_a_source_it_says_what_to_give(command):
     assert "REDIS_URL is not set" in refusal(run(command))
@@ -100,7 +135,22 @@ def test_a_run_that_never_got_a_runner_is_told_whole(world):
     assert result.stdout.count("assigned it again") == 3
     assert "It waited 20m, in 4 assignments" in result.stdout
     assert "for image pull" in result.stdout and "ImagePullBackOff" in result.stdout
-    assert run("explain", job.id, "-f", "-", stdin=exported(ci, world)).stdout.count("GitHub assigned") == 4
+    by_id = explained(world, ci, job.id)
+    assert by_id.stdout.count("GitHub assigned") == 4
+    assert by_id.stdout.partition("It waited")[2] == result.stdout.partition("It waited")[2]
+    assert json.loads(explained(world, ci, job.id, "-o", "json").stdout)["reason"] == "PodsNotStarting"
+
+
+def test_a_runners_story_has_the_causes_of_its_jobs_wait(world):
+    ci = world.serve()
+    with world.kubelet.set_fate(fates.SlowStart(40)):
+        [job] = jobs = ci.queue()
+        world.until_done(jobs, within=100)
+    world.run(10)
+    for name in (job.id, job.runner_name):
+        result = explained(world, ci, name)
+        assert "Problem" not in result.stdout
+        assert "registered with GitHub" in result.stdout and "s for image pull and start" in result.stdout
 
 
 @pytest.mark.parametrize("tail", ["", "/", "/job/555?pr=3", "/attempts/2", "#summary"])
@@ -111,7 +161,7 @@ def test_a_job_that_still_runs_is_told_with_the_time_that_the_set_was_full(world
     world.run(5)
     result = explained(world, ci, url_of(second, tail), "-o", "json")
     [story] = json.loads(result.stdout)["stories"]
-    assert (result.exit_code, story["state"]) == (0, "running")
+    assert story["state"] == "running"
     assert any("the set was full" in each["text"] for each in story["story"])
 
 

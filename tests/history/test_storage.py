@@ -1,14 +1,31 @@
 """The history in a real Redis."""
 
+import json
 import time
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from events.history import LARGEST_RECORD, Gap, JobRecord, decode_item, encode_item, fitted
+from events.history import (
+    LARGEST_RECORD,
+    Gap,
+    Hour,
+    Intake,
+    IntakeChanged,
+    JobRecord,
+    Level,
+    decode_item,
+    encode_item,
+    fitted,
+    iso,
+)
 from events.log import history
+from events.settings import Settings
 from tests.history.support import as_json
 from tests.replay.support import refusal, run
+from workers.process.config import Config
+from workers.worker.trimmer import Trimmer
 
 KEY = "arc-runners/linux"
 DAY_S = 86400
@@ -44,6 +61,26 @@ def test_format_1_is_still_read():
     )
     assert decode_item(bytes.fromhex("9303a3612f6205")) == Gap("a/b", 5)
     assert decode_item(bytes.fromhex("9402a3612f6205a466756c6c")).intake == "full"
+
+
+def test_a_history_that_was_stored_in_format_1_opens(store, server):
+    stored = json.loads((Path(__file__).parent / "format-1.json").read_text())
+    for entry_id, item in stored.pop("arcfold:history").items():
+        store.redis.xadd("arcfold:history", {"1": bytes.fromhex(item)}, entry_id)
+    store.redis.set("arcfold:history-began", stored.pop("arcfold:history-began"))
+    store.redis.zadd("arcfold:hours", stored.pop("arcfold:hours"))
+    for key, fields in stored.items():
+        store.redis.hset(key, mapping=fields)
+    first, second = as_json("jobs", redis_url=server.url)["jobs"]
+    assert (first["name"], first["waitSeconds"], first["runSeconds"]) == ("job-1", 0.496, 0.753)
+    assert (second["node"], second["github"]["finishedAt"]) == ("sandbox-node", "2026-12-29T04:31:13.135Z")
+    usage = as_json("usage", "--until", "2026-12-29T04:00:00Z", redis_url=server.url)
+    assert (usage["historyBeginsAt"], usage["total"]["idleMinutes"]) == ("2026-12-29T04:31:09.651Z", 0)
+    assert history.levels(store)[KEY][1] == Level(idle=2, starting=1, has_jobs=True)
+    assert sorted(history.hours(store), key=lambda each: each.idle_s) == [
+        Hour(KEY, 1_798_516_800, starting_s=18.0),
+        Hour(KEY, 1_798_516_800, idle_s=54.0),
+    ]
 
 
 def test_a_job_takes_at_most_500_bytes_whatever_its_names(store):
@@ -96,3 +133,53 @@ def test_reports_state_a_gap(store, server):
 def test_a_later_format_is_refused_with_the_fix(store, server):
     store.redis.xadd(history.ITEMS, {"2": b""})
     assert "upgrade arcfold" in refusal(run("jobs", redis_url=server.url), 1)
+
+
+def test_a_burst_that_is_folded_again_is_not_added_twice(store):
+    burst = [job(number) for number in range(2500)]
+    history.add(store, KEY, burst)
+    assert history.add(store, KEY, burst) == []
+
+
+def test_a_period_has_no_idle_time_of_the_hours_beside_it(store, server):
+    midnight = int(time.time() // DAY_S - 2) * DAY_S
+    for hour in (midnight - 3600, midnight, midnight + DAY_S):
+        store.redis.zadd(history.HOURS, {hour: hour})
+        store.redis.hset(f"{history.HOURS}:{hour}", f"idle {KEY}", 60_000)
+    store.redis.hset(history.LEVELS, "ci/other", f"{(midnight - 600) * 1000} 1 0 0")
+    store.redis.set(history.BEGAN, 1000)
+    period = ("usage", "--by", "day", "--until", iso(midnight + DAY_S), "--since")
+    whole = as_json(*period, iso(midnight), redis_url=server.url)
+    assert [(each["day"], each["idleMinutes"]) for each in whole["usage"]] == [(iso(midnight)[:10], 1441)]
+    assert whole["notes"] == []
+    assert "by the hour" in as_json(*period, iso(midnight + 60), redis_url=server.url)["notes"][0]
+
+
+def test_a_set_whose_log_has_expired_is_idle_no_longer(store):
+    store.redis.hset(history.LEVELS, mapping=dict.fromkeys((KEY, "ci/gone"), "1000 3 0 0"))
+    store.redis.hset(f"arcfold:meta:{KEY}", "position", 1)
+    history.trim(store, DAY_S, 2**20)
+    assert list(history.levels(store)) == [KEY]
+
+
+def test_a_history_that_fills_redis_gives_way(store, server):
+    history.add(store, KEY, [job(number, name="x" * 300) for number in range(4000)])
+    store.redis.set(history.BEGAN, 1000)
+    store.redis.config_set("maxmemory", 1)
+    Trimmer(Config(server.url, Settings()), store).make_room()
+    kept = list(history.items(store))
+    assert 0 < len(kept) < 4000 and kept[-1].id == "job-3999"
+    assert history.began(store) > 1
+
+
+def test_a_set_that_is_full_again_within_seconds_has_one_spell(store, server):
+    began = round(time.time() - 3600)
+    turns = [
+        (second, Intake.OPEN if second % 60 else Intake.FULL)
+        for n in range(20)
+        for second in (n * 60, n * 60 + 58)
+    ]
+    history.add(store, KEY, [IntakeChanged(KEY, (began + second) * 1000, intake) for second, intake in turns])
+    result = run("explain", "https://github.com/octo/app/actions/runs/1", "-o", "json", redis_url=server.url)
+    [spell] = json.loads(result.stdout)["heldBack"]
+    assert (spell["since"], spell["until"]) == tuple(iso(began + each)[:19] + "Z" for each in (0, 1198))
