@@ -1,6 +1,7 @@
 """The story of one runner, pod or job: from a log, or else from the objects that are still there."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TypeVar
 
 import msgspec
@@ -20,7 +21,7 @@ from arcfold.report.scene import FAILED_PHASES, Runner, RunnerState, Scene
 from arcfold.report.words import counted, describe_job
 from events.commands import RecordEvent
 from events.facts import Outcome
-from events.jobs import Job, Stage
+from events.jobs import Job, JobUpdate, Stage
 from events.notes import RecordFailure, RecordRefusal
 from events.objects import PodObject, RunnerObject
 from events.results import RunnerDeregistered, RunnerRegistered
@@ -35,6 +36,7 @@ _RUN_AGAIN = (
     "Run the job again. After OOMKilled, raise the template's memory limit; after a lost or evicted pod, "
     "look at the node."
 )
+_WITHDRAWN = "no runner had taken it, so GitHub withdrew the job as canceled"
 _RETIRED_BECAUSE: dict[str, str] = {
     RunnerPhase.FINISHING: "it did not exit after its job",
     RunnerPhase.IDLE: "it is no longer needed, or its registration is dead",
@@ -127,7 +129,7 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
     job = (life.job if life else None) or (news[0].job if news else None)
     lines: list[Moment] = []
     for moment in moments:
-        for text in _words(moment):
+        for text in [_WITHDRAWN] if _was_withdrawn(moment, news) else _words(moment):
             # GitHub may really assign and withdraw a job again and again.
             recent = lines[-1 if isinstance(moment, told.JobNews) else -3 :]
             if text not in (each.text for each in recent):
@@ -148,6 +150,14 @@ def _tale(log: Log, scene: Scene, key: str, moments: list[told.Moment]) -> Story
     return StoryReport(
         title, scene.namespace, scene.name, state, scene.now, lines, faults, job.id if job else ""
     )
+
+
+def _was_withdrawn(moment: told.Moment, news: list[JobUpdate]) -> bool:
+    """GitHub calls that a cancellation too."""
+    if not isinstance(moment, told.JobNews) or moment.update.stage is not Stage.COMPLETED:
+        return False
+    later = takewhile(lambda each: each is not moment.update, reversed(news))
+    return any(each.stage is Stage.ASSIGNED for each in later)
 
 
 def _past_faults(moment: told.Moment, job: Job | None) -> Iterator[Finding]:

@@ -136,7 +136,11 @@ def test_a_run_that_never_got_a_runner_is_told_whole(world):
     assert "It waited 20m, in 4 assignments" in result.stdout
     assert "for image pull" in result.stdout and "ImagePullBackOff" in result.stdout
     by_id = explained(world, ci, job.id)
-    assert by_id.stdout.count("GitHub assigned") == 4
+    assert [by_id.stdout.count(each) for each in ("GitHub assigned", "withdrew", "job completed")] == [
+        4,
+        3,
+        1,
+    ]
     assert by_id.stdout.partition("It waited")[2] == result.stdout.partition("It waited")[2]
     assert json.loads(explained(world, ci, job.id, "-o", "json").stdout)["reason"] == "PodsNotStarting"
 
