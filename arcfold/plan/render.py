@@ -72,13 +72,16 @@ def _values(plan: Plan) -> str:
 
 def _rows(plan: Plan) -> list[list[str]]:
     rows = [["", "POLICY", "MEAN WAIT", "P50", "P95", "IDLE MINUTES", "PEAK PODS"]]
-    rows[0] += ["HELD-OUT MEAN", "HELD-OUT P95"] if plan.chosen.held_out else []
+    rows[0] += ["HELD-OUT MEAN", "HELD-OUT P95"] if plan.judged else []
     for option in plan.options or [plan.chosen]:
         policy, figures, held_out = option
         mark = "*" if plan.is_recommended and option == plan.chosen else ""
         waits = [f"{each:.1f} s" for each in figures[:3]]
         rows.append([mark, str(policy), *waits, f"{figures.idle_minutes:,.0f}", f"{figures.peak_pods:,}"])
-        rows[-1] += [f"{held_out.mean_wait_s:.1f} s", f"{held_out.p95_wait_s:.1f} s"] if held_out else []
+        if held_out:
+            rows[-1] += [f"{held_out.mean_wait_s:.1f} s", f"{held_out.p95_wait_s:.1f} s"]
+        elif plan.judged:
+            rows[-1] += ["-", "-"]
     return rows
 
 

@@ -1,9 +1,10 @@
 """What a plan found."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from arcfold.plan.model import NO_MAXIMUM, Figures, Policy, simulate
+from arcfold.plan.model import NO_MAXIMUM, Figures, PastJob, Policy, simulate
 from arcfold.plan.search import DAYS_FOR_SCHEDULES, DAYS_TO_JUDGE, Search, Target, days_of, split
 from arcfold.plan.workload import LEFT_OUT, Workload
 from arcfold.report.words import counted, timestamp
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     options: tuple[Option, ...] = ()  # of a search, the least idle first
     best_fixed: Option | None = None
     is_recommended: bool = False
+    judged: Option | None = None  # on held-out days; the chosen one, unless that had to be enlarged
 
     def fields(self) -> dict[str, Any]:
         jobs = self.workload.jobs
@@ -45,6 +47,9 @@ class Plan(NamedTuple):
             fields["values"] = self.chosen.policy.values() if self.is_recommended else None
             fields["bestFixed"] = self.best_fixed and self._option_fields(self.best_fixed)
             fields["options"] = [self._option_fields(each) for each in self.options]
+        if self.judged:
+            judged = self._option_fields(self.judged)
+            fields["heldOut"] = {"policy": judged["policy"], **judged["heldOut"]}
         return fields
 
     def _option_fields(self, option: Option) -> dict[str, Any]:
@@ -87,7 +92,7 @@ def recommend(workload: Workload, start_s: float, maximum: int, target: Target, 
     fitted, held_out = split(jobs)
     search = Search(fitted, start_s, target, maximum)
     search.run(zone if days >= DAYS_FOR_SCHEDULES else None)
-    tried, best = search.tried, search.best()
+    tried, best, fixed = search.tried, search.best(), search.best("fixed")
     chosen = best or min(tried, key=lambda each: (tried[each].mean_wait_s, tried[each].idle_minutes))
     options = {
         each: Option(each, simulate(jobs, each, start_s), simulate(held_out, each, start_s))
@@ -95,25 +100,20 @@ def recommend(workload: Workload, start_s: float, maximum: int, target: Target, 
         else Option(each, tried[each])
         for each in _worth_showing(tried, [chosen, *filter(None, map(search.best, _KINDS))])
     }
-    notes = []
+    judged = options[chosen]
+    notes = [_judgement(judged, target, fitted, held_out)] if best else []
+    if best and not target.is_met(judged.figures):
+        again = Search(jobs, start_s, target, maximum)
+        again.enlarge(best)
+        best, fixed = again.best(), again.best("fixed")
+        options = {each: Option(each, again.tried[each]) for each in (best, fixed) if each} | options
+        if best:
+            chosen = best
+            notes.append("So the recommended pool is larger. It was fitted to all days, and judged on none.")
     if not best:
         notes.append("No pool meets the target: jobs wait for a place below the maximum. Raise either.")
-    elif judged := options[chosen].held_out:
-        verdict = "meets" if target.is_met(judged) else "misses"
-        notes.append(
-            f"It was fitted to the first {counted(days_of(fitted), 'day')}. "
-            f"On the {days_of(held_out)} held out, "
-            f"it {verdict} the target, with a mean wait of {judged.mean_wait_s:.1f} s and a p95 of "
-            f"{judged.p95_wait_s:.1f} s." + " Consider a larger pool from the table." * (verdict == "misses")
-        )
-    else:
-        notes.append(
-            "There are too few days to judge it on some that it was not fitted to, so it may do worse on "
-            f"others. That takes {DAYS_TO_JUDGE} days with jobs."
-        )
     if days < DAYS_FOR_SCHEDULES:
         notes.append(f"Schedules are searched only in {DAYS_FOR_SCHEDULES} days or more.")
-    fixed = search.best("fixed")
     return Plan(
         workload,
         start_s,
@@ -123,6 +123,21 @@ def recommend(workload: Workload, start_s: float, maximum: int, target: Target, 
         options=tuple(sorted(options.values(), key=lambda each: each.figures.idle_minutes)),
         best_fixed=options[fixed] if fixed else None,
         is_recommended=best is not None,
+        judged=judged if held_out else None,
+    )
+
+
+def _judgement(option: Option, target: Target, fitted: Sequence[PastJob], held_out: Sequence[PastJob]) -> str:
+    if not (figures := option.held_out):
+        return (
+            "There are too few days to judge it on some that it was not fitted to, so it may do worse on "
+            f"others. That takes {DAYS_TO_JUDGE} days with jobs."
+        )
+    verdict = "meets" if target.is_met(figures) else "misses"
+    return (
+        f"The best for the first {counted(days_of(fitted), 'day')} is {option.policy}. "
+        f"On the {days_of(held_out)} held out, it {verdict} the target, "
+        f"with a mean wait of {figures.mean_wait_s:.1f} s and a p95 of {figures.p95_wait_s:.1f} s."
     )
 
 

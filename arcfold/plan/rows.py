@@ -35,6 +35,8 @@ def rows_of(source: Input) -> Iterator[tuple[int, Row]]:
             raise source.problem(number, f"the limit for a file is {LARGEST_FILE_MIB} MiB; give fewer days")
     if source.cut_off:
         raise source.problem(data.count(b"\n") + 1, "the gzip data is cut off; copy the file again")
+    if not source.first_line:
+        raise source.problem(1, "it is empty; save the jobs again")
     if not is_json(source):
         return _of_csv(source, data.decode())
     if nests_too_deep(bytes(data)):

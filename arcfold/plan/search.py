@@ -1,5 +1,6 @@
 """Finds the policy with the fewest idle minutes that meets a target for the wait."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,8 @@ LARGEST_POOL = 5000
 
 _ACTIVE_FOR_MINUTES = (120, 45, 20, 10, 5, 2)
 _BUSY_SHARES = (0.15, 0.4)  # of the busiest hour's jobs, from which an hour belongs in a window
+_WORTH_ANNOTATIONS = 1.01  # a fixed minimum is simpler, so it wins unless it idles this much more
+_SIZE = re.compile(r" min=([0-9]+)")
 _WEEK = {"Mon-Fri": range(5), "Sat,Sun": range(5, 7)}
 
 
@@ -65,10 +68,23 @@ class Search:
             for windows in _shapes(self._jobs, zone) if zone else ():
                 self._try_schedule(base._replace(minimum=minimum), windows, fixed, most)
 
+    def enlarge(self, policy: Policy) -> None:
+        """Tries larger pools of a policy's shape, and fixed ones, which is quicker than a whole search."""
+        self._smallest(lambda size: self._base._replace(minimum=size), policy.minimum, self._largest)
+        self._smallest(lambda size: policy._replace(minimum=size), policy.minimum, self._largest)
+        if policy.warm:
+            self._smallest(lambda size: policy._replace(warm=size), policy.warm, self._largest)
+        elif found := _SIZE.search(policy.schedule):
+            windows = tuple(_SIZE.sub("", policy.schedule).split("; "))
+            self._try_schedule(policy, windows, int(found[1]), self._largest)
+
     def best(self, kind: str | None = None) -> Policy | None:
         meeting = [each for each, figures in self.tried.items() if self._target.is_met(figures)]
         of_kind = [each for each in meeting if kind in (None, each.kind)]
-        return min(of_kind, key=lambda each: self.tried[each].idle_minutes, default=None)
+        return min(of_kind, key=self._cost, default=None)
+
+    def _cost(self, policy: Policy) -> float:
+        return self.tried[policy].idle_minutes * (1.0 if policy.kind == "fixed" else _WORTH_ANNOTATIONS)
 
     def _try_activity(self, base: Policy, least: int, most: int) -> None:
         for minutes in _ACTIVE_FOR_MINUTES:

@@ -100,6 +100,12 @@ def test_bursts_get_an_activity_pool_whose_values_give_the_same_figures():
     assert planned(jobs, *options)["idleRunnerMinutes"] == found["idleRunnerMinutes"]
 
 
+def test_steady_work_gets_a_plain_minimum():
+    jobs = [(MONDAY + job * 100, 3000 if job == 999 else 30) for job in range(1000)]
+    assert planned(jobs, "--mean-wait", "1s")["values"] != {"minRunners": 1}
+    assert planned([*jobs[:-1], (jobs[-1][0], 400)], "--mean-wait", "1s")["values"] == {"minRunners": 1}
+
+
 def test_two_weeks_get_a_schedule_that_is_judged_on_the_last():
     jobs = [(at + extra, ran) for at, ran in office_hours(21) for extra in (0, 3600, 7200)]
     found = planned(jobs, "--p95-wait", "1s", "--time-zone", "Europe/Berlin")
@@ -112,6 +118,8 @@ def test_days_that_differ_from_those_fitted_are_said_to_miss():
     jobs = office_hours(14) + [(at, 60) for at, _ in office_hours(19)[-3:] for _ in range(10)]
     found = planned(jobs, "--mean-wait", "5s")
     assert not found["heldOut"]["meetsTarget"] and "misses the target" in found["notes"][0]
+    assert found["meanWaitSeconds"] <= 5 and found["bestFixed"]["meetsTarget"]
+    assert found["heldOut"]["policy"] != found["policy"] and "fitted to all days" in found["notes"][1]
 
 
 def test_a_target_that_the_maximum_forbids_gets_no_values():

@@ -95,7 +95,7 @@ def test_what_used_no_runner_is_left_out_and_counted():
         (json.dumps(JOBS).replace("2026-03-20T13:00:01Z", "soon"), "line 1: job 3: 'soon' is not"),
         ('{"message": "Not Found"}', "line 1: there is no column created_at"),
         ("[\n" * 200, "nests deeper"),
-        ("", "there is no column"),
+        ("", "line 1: it is empty"),
     ],
     ids=lambda each: each[-25:],
 )
