@@ -1,5 +1,6 @@
 """The options that `jobs` and `usage` share."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from arcfold.history.sources import opened
 from arcfold.replay.times import TIME
 from arcfold.settings import REDIS_SETTING, with_settings
 
+_OBJECTS_PER_COLLECTION = 100_000  # more than a page from Redis, which is then freed without one
 _OPTIONS = (
     click.argument("name", metavar="[NS/NAME]", required=False),
     click.option("--since", type=TIME, help="Only jobs that ended from then on, such as 7d or 2026-03-01."),
@@ -34,5 +36,6 @@ def history_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def selected(values: dict[str, Any]) -> Iterator[Selection]:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with opened(values["files"], values["redis_url"]) as source:
         yield Selection(source, parse_target(values["name"]), values["since"], values["until"])
