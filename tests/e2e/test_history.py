@@ -7,7 +7,7 @@ import pytest
 from tests.e2e.faults import QUICK, epochs
 from tests.e2e.harness import all_run, all_succeed, eventually
 
-pytestmark = [pytest.mark.cluster, pytest.mark.slow]
+pytestmark = pytest.mark.cluster
 
 
 def answer(stage, *arguments, code=0):
@@ -33,6 +33,7 @@ def has_a_job(release):
     return any(each.get("status", {}).get("jobId") for each in release.runners)
 
 
+@pytest.mark.slow
 def test_each_job_has_one_record_after_a_restart_an_epoch_and_the_sets_deletion(stage):
     roles = stage.start_roles(*QUICK)
     release = stage.install(min_runners=1, max_runners=3)
