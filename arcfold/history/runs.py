@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from arcfold.errors import BadInput, warn
 from arcfold.explain.from_file import answer_from_log
+from arcfold.explain.pods import blocked_pods
 from arcfold.explain.stories import death_of
 from arcfold.explain.target import Target
 from arcfold.explain.under_arcfold import of_diagnosis
@@ -16,6 +17,7 @@ from arcfold.history.selection import Selection, joined
 from arcfold.history.sources import InExports, Source
 from arcfold.replay.walk import Log
 from arcfold.report.findings import Answer, Finding, Moment, Spell, StoryReport
+from arcfold.report.from_log import scene_of
 from arcfold.report.words import counted, describe_job, span, timestamp
 from events.history import Intake, IntakeChanged, JobRecord
 from events.jobs import Job
@@ -67,10 +69,15 @@ class _Found:
         self.going = going.keys()
         self.spells = sorted(_spells(selection.intakes), key=lambda spell: spell.until or source.now)
         self.notes = selection.coverage()
-        self._now = source.now
+        self._source = source
 
     def story(self, job: JobRecord) -> StoryReport:
-        return _story(job, job.id in self.going, self.spells, self._now)
+        is_going, now = job.id in self.going, self._source.now
+        story = _story(job, is_going, self.spells, now)
+        # A set reports a pod that cannot start only after a while.
+        if is_going and not (job.runner or job.result or story.faults):
+            story.faults = list(blocked_pods(scene_of(self._source.states[job.key], now, {})))
+        return story
 
 
 def answer_for_run(source: Source, run: Run) -> Answer:

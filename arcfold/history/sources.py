@@ -19,6 +19,7 @@ from events.log.connection import RedisProblem, Server
 from events.log.store import Store
 from events.settings import HOUR
 from specs.fold.engine import Fold
+from specs.fold.state import State
 from specs.history.ledger import Ledger
 
 
@@ -26,6 +27,7 @@ class Source(Protocol):
     name: str
     began: float | None  # nothing is known of the time before
     now: float
+    states: dict[str, State]  # of the sets that `unfinished` has given jobs of
 
     def items(self, since: float) -> Iterable[Item]:
         """Oldest first, within a set. Some may be older than `since`."""
@@ -40,6 +42,7 @@ class Source(Protocol):
 class InRedis:
     def __init__(self, store: Store) -> None:
         self.name, self.began, self.now = "Redis", history.began(store), time.time()
+        self.states: dict[str, State] = {}
         self._store = store
 
     def items(self, since: float) -> Iterator[Item]:
@@ -68,6 +71,7 @@ class InRedis:
                 fold.apply(entry)
                 ledger.see(entry)
             has_begun = True
+        self.states[key] = fold.state
         return ledger.unfinished(self.now)
 
 
@@ -77,6 +81,7 @@ class InExports:
     def __init__(self, name: str) -> None:
         self.name, self.now = name, 0.0
         self.began: float | None = None
+        self.states: dict[str, State] = {}
         self._items: dict[tuple[str, bytes], Item] = {}
         self._unfinished: dict[tuple[int, str], JobRecord] = {}
         self._levels: dict[str, list[tuple[float, float, Level]]] = defaultdict(list)
@@ -105,6 +110,7 @@ class InExports:
         yield
         self._levels[key].append((since, log.last_at, level))
         ledger.pass_time(log.last_at)
+        self.states[key] = log.fold.state
         for item in ledger.items:
             self._items.setdefault((key, identity(item)), item)
         self._unfinished |= {(each.run_id, each.id): each for each in ledger.unfinished(log.last_at)}

@@ -1,6 +1,7 @@
 """Rows as a table for a terminal, or as CSV. A stranger's text stays text in both."""
 
 import csv
+import io
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -15,11 +16,15 @@ _WIDEST_CELL = 60
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Cell]], notes: Sequence[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a job may have any name, whatever the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     lines = columns([header, *([_shown(cell) for cell in row] for row in rows)])
     click.echo("\n".join([*lines, *([""] if notes else []), *map(plain, notes)]))
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]], notes: Sequence[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     # Text is always quoted, so that no other separator, such as a semicolon, can begin a cell within it.
     csv.writer(sys.stdout, lineterminator="\n").writerow(header)
     writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)

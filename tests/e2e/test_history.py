@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sandbox.kubelet import fates
 from tests.e2e.faults import QUICK, epochs
 from tests.e2e.harness import all_run, all_succeed, eventually
 
@@ -98,3 +99,13 @@ def test_reports_state_the_gap_after_a_flush(stage):
     assert "There is a gap before" in answer(stage, "explain", url_of(forgotten), code=2)["message"]
     told = answer(stage, "explain", kept.id)["stories"][0]["story"]
     assert any(each["text"].startswith("It waited") for each in told)
+
+
+def test_the_url_of_a_job_that_waits_tells_why(stage):
+    stage.start_roles(*QUICK)
+    release = stage.install()
+    stage.kubelet.set_fate(fates.Unschedulable())
+    [job] = release.queue()
+    eventually(lambda: stage.arcfold("explain", url_of(job)).returncode == 1)
+    [story] = answer(stage, "explain", url_of(job), code=1)["stories"]
+    assert story["state"] == "waiting for a runner" and "Unschedulable" in str(story["problems"])

@@ -5,7 +5,9 @@ import io
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from arcfold.cli import cli
 from arcfold.explain.diagnose import report_on
 from arcfold.explain.dump import read_dump
 from arcfold.status.views import Status, tree
@@ -71,6 +73,15 @@ def test_no_cell_of_a_csv_is_a_formula(day):
     assert len(rows) == 8 and float(rows[0]["runSeconds"]) == pytest.approx(60, abs=0.1)
     assert "'=cmd|' /C calc'!A0" in [row["name"] for row in rows]
     assert not [cell for row in rows for cell in row.values() if cell.strip().startswith(tuple("=+-@"))]
+
+
+@pytest.mark.parametrize(("form", "shown"), [("csv", "日本".encode()), ("text", rb"\u65e5\u672c")])
+def test_any_name_is_printed_in_any_locale(world, form, shown):
+    ci = world.serve()
+    world.until_done(ci.queue(name="日本"))
+    world.run(10)
+    result = CliRunner(charset="latin-1").invoke(cli, ["jobs", "-f", "-", "-o", form], exported(ci, world))
+    assert shown in result.stdout_bytes
 
 
 def test_a_table_has_no_control_character(day):
@@ -143,6 +154,15 @@ def test_a_run_that_never_got_a_runner_is_told_whole(world):
     ]
     assert by_id.stdout.partition("It waited")[2] == result.stdout.partition("It waited")[2]
     assert json.loads(explained(world, ci, job.id, "-o", "json").stdout)["reason"] == "PodsNotStarting"
+
+
+def test_a_job_that_waits_now_is_told_what_holds_the_pods_up(world):
+    ci = world.serve()
+    world.kubelet.set_fate(fates.Unschedulable())
+    [job] = ci.queue()
+    world.run(100)
+    told = explained(world, ci, url_of(job)).stdout
+    assert "Insufficient cpu" in told and told == explained(world, ci, job.id).stdout
 
 
 def test_a_runners_story_has_the_causes_of_its_jobs_wait(world):
