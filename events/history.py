@@ -54,6 +54,7 @@ class JobRecord(msgspec.Struct, frozen=True, array_like=True, tag=1, gc=False):
     lost: str = ""  # why
     trouble: str = ""  # what the set last reported while the job waited
     runner_start_ms: int | None = None  # from planning its runner until that could take a job
+    shape: int = 0  # its runner's entry of `arcfold/fallback`
 
     @property
     def has_failed(self) -> bool:
@@ -152,6 +153,7 @@ def job_fields(record: JobRecord) -> dict[str, Any]:
         "lostBecause": record.lost or None,
         "runner": record.runner or None,
         "node": record.node or None,
+        "shape": record.shape,
         "requests": {"cpu": record.millicores / 1000, "memoryMiB": record.mebibytes, "gpu": record.gpus},
         "assignments": [iso(record.before(each)) for each in record.assignments],
         "startedAt": iso(record.before(record.run_ms)) if has_run else None,

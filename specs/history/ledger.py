@@ -180,6 +180,7 @@ class Ledger:
             story.runner_planned_at, story.runner_up_at = runner.first_seen, runner.up_at
         if runner and runner.pod:
             story.node, story.requests = runner.pod.node or story.node, runner.pod.requests
+            story.shape = runner.shape
         if runner and runner.ending:  # before its start was heard of
             story.ended_at, story.ending = runner.ended_at, describe_exit(runner.ending)
 

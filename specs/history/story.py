@@ -22,6 +22,7 @@ class Story(Struct, omit_defaults=True):
     result: str = ""
     runner: str = ""
     node: str = ""
+    shape: int = 0
     requests: tuple[int, int, int] = (0, 0, 0)
     waits: list[tuple[float, Wait]] = []  # once it has started
     runner_planned_at: float = 0.0
@@ -77,6 +78,7 @@ def record_of(key: str, story: Story, of_set: Timeline, now: float) -> JobRecord
             result=story.result or ("failed" if story.lost else ""),
             runner=story.runner,
             node=story.node,
+            shape=story.shape,
             millicores=millicores,
             mebibytes=mebibytes,
             gpus=gpus,

@@ -20,7 +20,7 @@ _OF_FAILURE: dict[str, Wait] = {Reason.RATE_LIMITED: Wait.GITHUB, Reason.SERVICE
 def present_cause(p: Picture) -> Wait:
     """Why a job that has no runner yet is not getting one."""
     count, state = p.counts.count, p.state
-    if count(Tag.QUOTA):
+    if count(Tag.QUOTA) or any(claim.waits for claim in state.claims.values()):
         return Wait.QUOTA
     if count(Tag.UNSCHEDULABLE) or count(Tag.GATED):
         return Wait.NODE

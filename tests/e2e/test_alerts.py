@@ -105,6 +105,7 @@ def no_listener(world, ci):
 
 
 def pods_find_no_node(world, ci):
+    ci.edit(annotations={"arcfold/capacity": "fixed"})  # or the job would go back to GitHub's queue
     world.kubelet.set_fate(fates.Unschedulable())
     world.settings.max_reassignments = 1000
     ci.queue()

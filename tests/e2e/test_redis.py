@@ -94,6 +94,7 @@ def fail_over(stage, servers, flags, cause):
     return burst.resumed_after(promoted)
 
 
+@pytest.mark.slow
 def test_a_burst_survives_the_death_of_the_master_behind_sentinel_with_tls_and_a_password(workspace, stage):
     servers = Replicated(workspace)
     fail_over(stage, servers, QUICK, servers.master.stop)

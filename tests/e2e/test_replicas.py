@@ -63,6 +63,7 @@ def test_a_small_set_does_not_wait_for_the_burst_of_a_huge_one(stage):
     eventually(lambda: not huge.leftovers, within=120, every=1)
 
 
+@pytest.mark.slow
 def test_a_rolling_upgrade_and_its_rollback_lose_no_job_and_keep_the_earlier_epochs(stage, tmp_path):
     url, upgrade = stage.box.redis_url, other_version(tmp_path / "next", "RELEASE = 'next'\n")
     running = stage.start_roles(*QUICK)

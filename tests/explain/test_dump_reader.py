@@ -77,6 +77,7 @@ def test_order_form_and_encoding_change_nothing(objects, form, saver):
 
 @settings(max_examples=200, deadline=None)
 @given(st.sampled_from(list(places(OBJECTS))), VALUES, st.sampled_from([(), ("build",), ("-o", "json")]))
+@pytest.mark.slow
 def test_any_value_in_any_place_is_answered_or_refused(path, value, arguments):
     holder = objects = copy.deepcopy(OBJECTS)
     for key in path[:-1]:

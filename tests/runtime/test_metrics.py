@@ -102,8 +102,8 @@ def test_the_least_recently_used_job_series_make_room(store):
 
 def test_a_series_that_two_sets_feed_never_falls_and_goes_with_the_last(store):
     meter = JobMeter(store)
-    for key, labels in ((KEY, ()), ("ci/other", ("name",))):
-        ask_for(store, "counters", STARTS, *labels, key=key)
+    for key in (KEY, "ci/other"):
+        ask_for(store, "counters", STARTS, key=key)
         meter.received(key, [JobEntry("JobStarted")])
     meter.forget(KEY)
     assert lines(meter) == [f"{STARTS} 2.0"]

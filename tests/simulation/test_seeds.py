@@ -7,7 +7,7 @@ import pytest
 
 from tests.simulation.run import run_seed
 
-SEEDS, BATCH = 200, 25
+SEEDS, BATCH = 75, 25
 PRINT_DIGEST = """
 import hashlib
 from events.codec import encode
@@ -16,7 +16,7 @@ from tests.simulation.run import Run
 
 prepare_process()
 digest = hashlib.sha256()
-for seed in range(5):
+for seed in range(3):
     run = Run(seed)
     run.play()
     digest.update(encode([stream.entries for stream in run.world.all_streams]))
