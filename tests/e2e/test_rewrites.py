@@ -126,7 +126,7 @@ def test_jobs_are_served_and_writes_stop_whatever_the_cluster_makes_of_them(stag
     stuck.serve()
 
 
-@pytest.mark.parametrize("found_by", ["watch", "list"])
+@pytest.mark.parametrize("found_by", ["watch", pytest.param("list", marks=pytest.mark.slow)])
 def test_a_set_that_is_too_deep_to_decode_is_refused_alone(stage, found_by):
     deep, healthy = stage.install("deep"), stage.install()
     good = deep.object["spec"]["template"]

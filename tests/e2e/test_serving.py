@@ -111,7 +111,14 @@ def test_an_edit_of_the_bounds_applies_at_once_and_keeps_the_session(stage):
     assert [session.id for session in stage.github.sessions()] == [session_id]
 
 
-@pytest.mark.parametrize("fault", ["none", "redis flushed", "worker frozen"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param("none", marks=pytest.mark.slow),
+        "redis flushed",
+        pytest.param("worker frozen", marks=pytest.mark.slow),
+    ],
+)
 def test_200_jobs_run_on_at_most_50_pods_and_leave_nothing(stage, fault):
     roles = stage.start_roles()
     release = stage.install(max_runners=50)

@@ -190,10 +190,14 @@ def first_failure(rule):
     return next((failed for failed in failures if failed.rule == rule), None)
 
 
-@pytest.mark.parametrize(("plant", "rule"), BUGS.items(), ids=[plant.__name__ for plant in BUGS])
-def test_a_planted_bug_is_caught(monkeypatch, plant, rule):
+# These take the most seeds to find.
+_SLOW = dict.fromkeys((an_undone_write_is_repeated_at_once, canaries_never_rest), pytest.mark.slow)
+
+
+@pytest.mark.parametrize("plant", [pytest.param(each, marks=_SLOW.get(each, ())) for each in BUGS])
+def test_a_planted_bug_is_caught(monkeypatch, plant):
     plant(monkeypatch)
-    assert first_failure(rule)
+    assert first_failure(BUGS[plant])
 
 
 def test_a_failure_prints_its_seed_and_writes_a_log_that_replays(monkeypatch, tmp_path):
