@@ -146,6 +146,12 @@ GENERAL_SETTINGS = (
     ),
     Setting("metrics-addr", ADDRESS, "Where each process serves /metrics; 0 is off.", unset="off"),
     Setting(
+        "job-metrics-by-set",
+        one_of("true", "false"),
+        "Whether every job metric also has the set's name and namespace as labels.",
+        "false",
+    ),
+    Setting(
         "health-probe-bind-address",
         ADDRESS,
         "Where each process serves /healthz and /readyz; 0 is off. It may equal --metrics-addr.",
@@ -231,6 +237,7 @@ def build_config(values: Mapping[str, Any]) -> Config:
         history_bytes=values["history_size"],
         api_qps=values["api_qps"],
         metrics_addr=values["metrics_addr"] or "",
+        job_metrics_by_set=values["job_metrics_by_set"] == "true",
         health_addr=values["health_probe_bind_address"] or "",
     )
 

@@ -28,6 +28,7 @@ PACKAGES = {
     "kube-apiserver": _KUBERNETES,
     "kube-controller-manager": _KUBERNETES,
     "redis-server": Package("redis-server", "8.8.0"),
+    "prometheus": Package("prometheus", "2.34.0"),
     "helm": Package("kubernetes-helm", "3.19.0"),
 }
 

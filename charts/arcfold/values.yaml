@@ -67,6 +67,10 @@ podMonitor:
 alerts:
   enabled: false
   labels: {}
+# A ConfigMap, with the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: { grafana_dashboard: "1" }
 
 serviceAccount:
   create: true

@@ -39,7 +39,7 @@ def run(config: Config, cluster: Cluster, stop: threading.Event) -> None:
         from workers.metrics.jobs import JobMeter
         from workers.metrics.series import REGISTRY
 
-        REGISTRY.register(meter := JobMeter(store))
+        REGISTRY.register(meter := JobMeter(store, by_set=config.job_metrics_by_set))
     vitals = Vitals(stop)
     vitals.start("redis", lambda: link.keep(stop))
     Listener(Shared(leases, connections, RedisOutage(store), stop, Timing(), meter), config.lease_s).run()

@@ -43,7 +43,8 @@ class _Set(msgspec.Struct):
 class JobMeter(Collector):
     """Thread-safe."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, by_set: bool = False) -> None:
+        self._of_set = MetricSpec(("name", "namespace") if by_set else ())
         self._store = store
         self._sets: dict[str, _Set] = {}
         self._series: dict[Identity, _Series] = {}
@@ -110,7 +111,7 @@ class JobMeter(Collector):
         return summary
 
     def _add(self, key: str, name: str, spec: MetricSpec, available: dict[str, str], value: float) -> None:
-        labels = spec.pick(available)
+        labels = spec.pick(available) | self._of_set.pick(available)
         which = identity(name, labels)
         if which not in self._series:
             bounds = spec.bounds if KNOWN[name].section == "histograms" else ()

@@ -20,6 +20,7 @@ class Config(msgspec.Struct, frozen=True):
     metrics_addr: str = ""  # `:port` or `host:port`; empty: off
     health_addr: str = ""  # likewise, and it may be the same
     retention_total_bytes: int | None = None  # of all logs together
+    job_metrics_by_set: bool = False
     landmarks: dict[str, str] = {}  # what tells this cluster from others
     outage_delay_s: float = 30.0
     history_s: float = 35 * 86400.0

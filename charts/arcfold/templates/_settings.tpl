@@ -55,6 +55,7 @@
   "exclude-label-propagation-prefix" $flags.excludeLabelPropagationPrefixes
   "health-probe-bind-address" $flags.healthProbeBindAddress
   "metrics-addr" (include "arcfold.metricsAddress" .)
+  "job-metrics-by-set" (.Values.podMonitor.enabled | ternary "true" "")
   "retention" .Values.retention.time
   "retention-size" (printf "%sMi" (include "arcfold.mebibytes" (list "retention.size" .Values.retention.size)))
 }}

@@ -15,4 +15,11 @@ spec:
       interval: {{ .Values.podMonitor.interval }}
       # Or the scale set's namespace would give way to the controller's.
       honorLabels: true
+      # ARC's sample dashboard selects by the labels of listener pods, which arcfold does not have.
+      metricRelabelings:
+        {{- range list "name" "namespace" }}
+        - sourceLabels: [__name__, name, {{ . }}]
+          regex: gha_(?:[a-z]+_(?:jobs|runners)(?:_total)?|job_.+);.+;(.+)
+          targetLabel: actions_github_com_scale_set_{{ . }}
+        {{- end }}
 {{- end }}
