@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from arcfold.explain.documents import UnreadableDump, parse
+from arcfold.explain.documents import parse
+from arcfold.explain.limits import UnreadableDump
 from arcfold.report.grouping import group
 from arcfold.report.objects import Item, MalformedObject, Raw, pod_of_event, read_item, read_warning
 from arcfold.report.scene import PARTS, Part, Scene, Source

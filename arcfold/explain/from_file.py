@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from arcfold.errors import BadInput, warn
 from arcfold.explain.diagnose import report_on
-from arcfold.explain.documents import UnreadableDump
 from arcfold.explain.dump import read_dump
 from arcfold.explain.history import History
+from arcfold.explain.limits import UnreadableDump
 from arcfold.explain.stories import stories_in_log, stories_in_scene
 from arcfold.explain.target import Target, not_found, sets_of, without_kind
 from arcfold.inputs import Input, open_input

@@ -81,6 +81,14 @@ def test_a_later_list_repeats_objects_only_for_unlisted_sets(router):
     assert delivery.whole and len(observed(delivery)) == 5 and kinds(delivery)[0] is TemplateSeen
 
 
+def test_a_set_that_is_listed_alone_gets_what_the_watches_have_yet_to_bring(router):
+    late = raw("late", 12, (Kind.RUNNER, "runner"))
+    delivery = router.listed_alone(KEY, [sight(Kind.POD, late)])[KEY]
+    assert delivery.whole and observed(delivery) == ["linux", "listener", "runners", "runner", "pod", "late"]
+    assert Listed(Kind.POD, 9, ("uid-pod", "uid-late")) in delivery.events
+    assert router.watched(Kind.POD, [("ADDED", late)]) == {}
+
+
 def test_only_real_changes_are_sent_and_templates_only_when_new(router):
     assert router.watched(Kind.SET, [("MODIFIED", scale_set(2)), ("BOOKMARK", raw("", 3))]) == {}
     assert kinds(router.watched(Kind.SET, [("MODIFIED", scale_set(4, maxRunners=3))])[KEY]) == [Observed]

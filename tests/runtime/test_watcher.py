@@ -36,7 +36,7 @@ class PlayedCluster:
     def __init__(self):
         self.objects, self.lists, self.watches, self.errors = dict(FAMILY), [], {}, []
 
-    def pages(self, kind, ns, labels):
+    def pages(self, kind, ns, **_):
         if self.errors:
             raise self.errors.pop()
         self.lists.append((kind, ns))
@@ -112,12 +112,14 @@ def test_a_watch_resumes_from_its_bookmark_until_it_expires(start, cluster, stor
     assert len(logged(store, Observed)) == 5
 
 
-def test_a_new_epoch_and_a_lost_redis_are_listed_again(start, server, store):
+def test_a_new_epoch_and_a_lost_redis_are_listed_again(start, server, store, cluster):
     start()
     wait_for_pictures(store, 1)
+    cluster.lists.clear()
     lease_of(store, member(store)).isolate("a crash")
     wait_for_pictures(store, 2)
     assert len(logged(store, Observed)) == 10
+    assert {namespace for _, namespace in cluster.lists} == {"ci", "arc-systems"}
     server.stop(save=False)
     server.start(keep_data=False)
     wait_for_pictures(store, 1)

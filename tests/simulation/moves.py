@@ -299,6 +299,12 @@ class Moves(User):
         self._for_a_while(lambda: worker.forget(key))
         return "after a checkpoint"
 
+    def begin_epoch(self):
+        if not self._world.watcher.is_following or self.set.key not in self._world.streams:
+            return None
+        self._world.begin_epoch(self.set)
+        return "of this set"
+
     def lose_log(self):
         self._world.lose_log()
         return "of every set"
@@ -313,6 +319,7 @@ THEMES = (
     ("delete_set", "delete_child", "delay_watch", "strip_finalizers", "add_foreign_finalizer"),
     ("set_fate", "hit_pod", "limit_pods", "lose_registration", "edit_bounds", "edit_template", "unlabel_pod"),
     ("edit_template", "set_fate", "annotate", "break_spec", "mend", "lose_log"),
+    ("begin_epoch", "delay_watch", "edit_bounds", "delete_set", "delete_child", "edit_template"),
     ("lose_log", "kill_process", "delay_watch", "lose_observations", "edit_bounds", "cancel_job"),
     ("lose_session", "hold_session", "skew_statistics", "outage", "kill_process", "set_fate"),
     ("misreport_a_job", "strand_runner", "hit_pod", "edit_template", "outage", "cap_registrations"),

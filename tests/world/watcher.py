@@ -4,6 +4,7 @@ from events.facts import PictureComplete
 from events.objects import Kind
 from specs.kube.names import RUNNER_POD_SELECTOR
 from tests.world.documents import selects
+from tests.world.safety import key_of
 from workers.watcher.routing import CHILDREN_FIRST, Listing, Router, sight
 
 _KINDS = {kind.value: kind for kind in Kind}
@@ -51,9 +52,24 @@ class Watcher:
         self._router = Router()
         self.relist()
 
+    @property
+    def is_following(self):
+        return bool(self.running) and self._listing is None
+
     def list_unless_listing(self):
         if self._listing is None:
             self.relist()
+
+    def list_alone(self, key):
+        """As for one set's new epoch, while the watches may lag."""
+        world = self._world
+        own = (
+            sight(kind, obj)
+            for kind in reversed(CHILDREN_FIRST)
+            for obj in world.cluster.scan(kind)
+            if self._is_watched(kind, obj) and key_of(obj) == key
+        )
+        self._deliver(self._router.listed_alone(key, own), {key: world.streams[key].epoch})
 
     def cordon(self, node):
         self._deliver(self._router.cordoned({node}), {})

@@ -141,6 +141,12 @@ class World:
         self.watcher.restart()
         self.listener.nudge_all()
 
+    def begin_epoch(self, scale_set):
+        """Of one set, as after a crash of its fold."""
+        self._begin_epoch(scale_set.key, "the fold crashed")
+        self.watcher.list_alone(scale_set.key)
+        self.listener.nudge(scale_set.key)
+
     def stop_redis(self):
         """No role can work, though their processes live, and sessions stay open."""
         self.redis_is_down = True

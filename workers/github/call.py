@@ -1,5 +1,7 @@
 """One operation against GitHub: all of its requests share a deadline."""
 
+import errno
+import resource
 import time
 from collections.abc import Mapping
 
@@ -108,6 +110,12 @@ class Call:
             words = str(error) or type(error).__name__
             if proxy and isinstance(error, httpcore.ProxyError) and words.startswith("407"):
                 raise self._proxy_refusal(network, proxy) from None
+            if f"[Errno {errno.EMFILE}]" in words:
+                limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+                reason = (
+                    f"this process is at its limit of {limit} open files: raise it, or add listener replicas"
+                )
+                raise self.failure(Cause.UNAVAILABLE, reason) from None
             if "CERTIFICATE_VERIFY_FAILED" in words:
                 network.may_be_stale = True
                 words += "; if it has a private CA, name that in githubServerTLS"

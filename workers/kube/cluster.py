@@ -79,11 +79,11 @@ class Cluster:
         return [item for items, _ in pages for item in items], pages[-1][1]
 
     def pages(
-        self, kind: str, ns: str | None, *, labels: str = "", fields: str = ""
+        self, kind: str, ns: str | None, *, labels: str = "", fields: str = "", size: int = _PAGE_SIZE
     ) -> Iterator[tuple[builtins.list[Object], str]]:
         """Yields at least one page. All pages show the same moment, and so have the same version."""
         resource = RESOURCES[kind]
-        query: dict[str, str | int] = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
+        query: dict[str, str | int] = {"labelSelector": labels, "fieldSelector": fields, "limit": size}
         while True:
             page = self._read(resource, resource.collection_path(ns), query)
             metadata = page.get("metadata") or {}

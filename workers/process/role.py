@@ -2,8 +2,9 @@
 
 import importlib
 import os
+import resource
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from http import HTTPStatus
 
 import structlog
@@ -18,6 +19,8 @@ from workers.process.lookout_thread import looking_out
 from workers.process.preflight import CHECKED_CONTEXT, StartupProblem
 
 ROLES = {"watch": "workers.watcher.main", "listen": "workers.listener.main", "work": "workers.worker.main"}
+
+_MOST_FILES = 65536
 
 log = structlog.get_logger()
 
@@ -35,8 +38,17 @@ _PAGES: Pages = {
 }
 
 
+def _allow_many_files() -> None:
+    """Each session holds a connection, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports
+        most = _MOST_FILES if hard == resource.RLIM_INFINITY else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
 def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.Event) -> bool:
     """Runs in the main thread until `stop` is set. False after a crash, which is logged."""
+    _allow_many_files()
     context = os.environ.get(CHECKED_CONTEXT, "")
     try:
         with (

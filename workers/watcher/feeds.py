@@ -13,7 +13,8 @@ import structlog
 
 from events.failures import CallFailed
 from events.objects import Kind
-from specs.kube.names import RUNNER_POD_SELECTOR
+from specs.kube.metadata import label_value
+from specs.kube.names import RUNNER_POD_SELECTOR, SET_NAME_LABEL, SET_NAMESPACE_LABEL
 from workers.kube import Cluster, Watch, WatchExpired
 from workers.kube.cluster import is_for_want_of_crd
 from workers.kube.watch import Batch
@@ -22,13 +23,14 @@ from workers.process.config import Config
 from workers.process.outage import Outage
 from workers.process.threads import Vitals
 from workers.watcher.leftovers import Leftover, find_leftovers
-from workers.watcher.routing import Listing, Sighting, sight, version_number
+from workers.watcher.routing import CHILDREN_FIRST, Listing, Sighting, sight, version_number
 
 log = structlog.get_logger()
 
 News: TypeAlias = tuple[Kind, Batch]
 
 _BACKLOG_BATCHES = 64
+_PAGE_SIZE = 50  # a page of large pods takes ten times its size once it is decoded
 _RETRY_S = 1.0
 _AWAIT_CRD_S = 3.0
 _NO_OBJECT = "metadata.name=-"
@@ -64,10 +66,33 @@ class Source:
     def leftovers(self) -> builtins.list[Leftover]:
         return find_leftovers(self.cluster, self._config.settings.namespace, self._config.watch_namespace)
 
+    def of_one_set(self, key: str) -> builtins.list[Sighting]:
+        """Those that bear its name, parents first."""
+        namespace, _, name = key.partition("/")
+        labelled = f"{SET_NAME_LABEL}={label_value(name)}"
+        selections = {
+            Kind.POD: (namespace, f"{labelled},{RUNNER_POD_SELECTOR}", ""),
+            Kind.LISTENER: (
+                self._namespace(Kind.LISTENER),
+                f"{labelled},{SET_NAMESPACE_LABEL}={namespace}",
+                "",
+            ),
+            Kind.SET: (namespace, "", f"metadata.name={name}"),
+        }
+        found = [
+            self._pages(kind, *selections.get(kind, (namespace, labelled, ""))) for kind in CHILDREN_FIRST
+        ]
+        return [sighting for listing in reversed(found) for sighting in listing.sightings]
+
     def _list(self, kind: Kind) -> Listing:
+        return self._pages(kind, self._namespace(kind), _labels(kind), "")
+
+    def _pages(self, kind: Kind, namespace: str | None, labels: str, fields: str) -> Listing:
         sightings: list[Sighting] = []
         version = ""
-        for items, page_version in self.cluster.pages(kind, self._namespace(kind), labels=_labels(kind)):
+        for items, page_version in self.cluster.pages(
+            kind, namespace, labels=labels, fields=fields, size=_PAGE_SIZE
+        ):
             health.turning()
             sightings += (sight(kind, raw) for raw in items)
             version = page_version

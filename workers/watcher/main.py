@@ -30,6 +30,7 @@ log = structlog.get_logger()
 _POLL_S = 0.5
 _GLANCE_S = 0.25
 _ROUND_SPACING_S = 1.0
+_MOST_LISTED_ALONE = 10
 _LONGEST_RETRY_S = 5.0
 _STOP_S = 2.0
 
@@ -176,14 +177,24 @@ class Rounds:
                 self._deliver(merged, {})
                 self._deliver(self._sweeps.take(), {})
                 self._deliver(self._cordons.take(), {})
-                if time.monotonic() >= earliest_end and (feeds.expired or self._is_round_wanted()):
+                if time.monotonic() >= earliest_end and (feeds.expired or not self._list_new_epochs()):
                     return
         finally:
             feeds.close()
 
-    def _is_round_wanted(self) -> bool:
+    def _list_new_epochs(self) -> bool:
+        """Each by itself. False if that takes a whole round, as for many at once or for a pool's members."""
         wanted, self.wanted = self.wanted, False
-        return wanted and bool(self._term.unlisted())  # the flag may date from before the last round
+        unlisted = self._term.unlisted() if wanted else {}
+        watcher = self._watcher
+        is_special = any(is_pool(key) or not self._is_watched(key) for key in unlisted)
+        if is_special or len(unlisted) > _MOST_LISTED_ALONE or (unlisted and watcher.source.without_crd):
+            return False
+        for key in unlisted:
+            self._deliver(self._router.listed_alone(key, watcher.source.of_one_set(key)), unlisted)
+            self._cordons.begin_again()
+            self._sweeps.begin_again()
+        return True
 
     def _deliver(self, deliveries: Deliveries, listed_for: Mapping[str, str]) -> None:
         """The router will not give these events again, and repeating one is harmless."""

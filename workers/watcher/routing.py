@@ -96,6 +96,19 @@ class Router:
         self._has_listed = True
         return deliveries
 
+    def listed_alone(self, key: str, newest: Iterable[Sighting]) -> Deliveries:
+        """All that is known of one set, brought up to date by a list of what bears its name.
+
+        The list shows what an earlier epoch has created and the watches have yet to bring. Its versions are
+        not taken over, since it may have missed an object whose labels were changed.
+        """
+        deliveries: Deliveries = defaultdict(Delivery)
+        for sighting in newest:
+            self._update(sighting, deliveries)
+        events = [event for each in self._sets.get(key, {}).values() for event in _changes(None, each)]
+        deliveries[key] = Delivery(events + self._inventory(key), whole=True)
+        return {key: delivery for key, delivery in deliveries.items() if delivery.events}
+
     def watched(self, kind: Kind, batch: Iterable[tuple[str, dict[str, Any]]]) -> Deliveries:
         deliveries: defaultdict[str, Delivery] = defaultdict(Delivery)
         for change, raw in batch:
