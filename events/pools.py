@@ -19,6 +19,7 @@ class PoolClaim(Tagged, frozen=True):
     needed: int = 0  # for jobs that wait or run
     wanted: int = 0  # with the warm ones
     waits: tuple[float, ...] = ()  # since when each job that has no place has waited, oldest first
+    probes: bool = False  # it cannot recover without one more runner
 
 
 class PoolGrant(Tagged, frozen=True):

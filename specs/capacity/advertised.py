@@ -16,7 +16,9 @@ def advertised(p: Picture, maximum: int) -> int:
 def limit_on_capacity(p: Picture) -> int | None:
     load, state = p.load, p.state
     if load.is_narrowed:
-        return load.servable
+        # With no place for its probe, only a job would get it one.
+        lacks_a_place = any(claim.serving <= load.servable for claim in state.claims.values())
+        return load.servable + lacks_a_place
     if not names_a_pool(state):
         return None
     if not (member := membership(state)):

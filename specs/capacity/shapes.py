@@ -72,7 +72,7 @@ def return_to_first_shape(v: View) -> Effects:
     yield RecordEvent(v.set_ref, "FallbackEnded", "New runners get the template's own shape again.", False)
 
 
-_ALWAYS = (go(P.FIRST, when=shapes_were_edited, do=forget_shapes), go(P.FIRST, unless=first_shape_is_out))
+_EDITED = go(P.FIRST, when=shapes_were_edited, do=forget_shapes)
 
 SHAPE_MACHINE = Machine[View](
     SHAPES,
@@ -80,27 +80,28 @@ SHAPE_MACHINE = Machine[View](
     Phase(
         P.FIRST,
         "Runners are built from the template as it is.",
-        _ALWAYS[0],
+        _EDITED,
         go(P.FALLEN_BACK, when=first_shape_is_out, do=announce_fallback),
         waits_for="a pod that finds no room",
     ),
     Phase(
         P.FALLEN_BACK,
         "New runners get the first shape that is not ruled out.",
-        *_ALWAYS,
+        _EDITED,
+        go(P.FIRST, unless=first_shape_is_out),
         after(retry_interval, go=P.DUE, do=make_room_for_a_trial),
     ),
     Phase(
         P.DUE,
         "The next runner tries the first shape.",
-        *_ALWAYS,
+        _EDITED,
         go(P.TRYING, when=(has_shortfall, launching_is_allowed), do=launch_trial),
         waits_for="demand",
     ),
     Phase(
         P.TRYING,
         "One runner has the first shape.",
-        *_ALWAYS,
+        _EDITED,
         go(P.FIRST, when=trial_has_a_node, do=return_to_first_shape),
         go(P.FALLEN_BACK, unless=trial_goes_on),
         waits_for="that runner, which has the deadlines of any other",

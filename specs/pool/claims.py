@@ -19,7 +19,7 @@ def claim_of(p: Picture) -> PoolClaim | None:
         last = next(iter(state.claims.values()), None) if count(Tag.SLOT) else None
         heard = state.grants[last.pool].id if last and last.pool in state.grants else ""
         return last and replace(
-            last, heard=heard, held=count(Tag.SLOT), serving=0, needed=0, wanted=0, waits=()
+            last, heard=heard, held=count(Tag.SLOT), serving=0, probes=False, needed=0, wanted=0, waits=()
         )
     if not (member := membership(state)):
         return None
@@ -43,6 +43,7 @@ def claim_of(p: Picture) -> PoolClaim | None:
         needed,
         wanted,
         _waits(p, needed - runners - unused),
+        load.is_narrowed or _launches_singly(p),
     )
 
 

@@ -2,6 +2,7 @@
 
 from events.notes import DismissRunners, ReturnPlaces
 from events.pools import PoolClaim
+from specs.capacity.idle_audit import jobs_wait
 from specs.capacity.scaling import first_to_go
 from specs.fold.calls import Effects
 from specs.fold.views import View, present
@@ -41,7 +42,7 @@ def crowded_time(v: View) -> float:
 
 def clear_time(v: View) -> float:
     """GitHub assigns the next job of its queue within moments."""
-    return max(v.state.last_runner_at, v.state.demand.last_start_at, v.state.last_assigned_at) + CLEAR_AFTER_S
+    return max(v.state.demand.last_start_at, v.state.demand.last_withdrawal_at) + CLEAR_AFTER_S
 
 
 def leave_other_pools(v: View) -> Effects:
@@ -109,7 +110,7 @@ MEMBERSHIP_MACHINE = Machine[View](
         P.CROWDED,
         "A job has waited long, so GitHub is told one more than the set has; Ready says PodsRefused.",
         *_KEEP_IN_STEP,
-        at(clear_time, go=P.SHARING, unless=jobs_lack_a_place),
+        at(clear_time, go=P.SHARING, unless=(jobs_lack_a_place, jobs_wait)),
         waits_for="a place",
     ),
 )

@@ -39,10 +39,11 @@ class Shares:
             if self.of[claim.set_key] < asked(claim):
                 heapq.heappush(queue, (self._rank(claim), claim))
 
-    def _rank(self, claim: PoolClaim) -> tuple[float, int, int, bool, float, str]:
-        """Of its next runner: old jobs first, then priority, then the smallest share."""
+    def _rank(self, claim: PoolClaim) -> tuple[float, bool, int, int, bool, float, str]:
+        """Of its next runner: old jobs first, and probes before warm runners; then priority, then share."""
         has = self.of[claim.set_key]
         lacking = has - claim.serving
         since = claim.waits[lacking] if 0 <= lacking < len(claim.waits) else math.inf
         aged = since if since <= self._now - AGEING_S else math.inf
-        return aged, -claim.priority, has * claim.units, lacking >= 0, since, claim.set_key
+        is_probe = claim.probes and has == claim.needed
+        return aged, not is_probe, -claim.priority, has * claim.units, lacking >= 0, since, claim.set_key

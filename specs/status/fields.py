@@ -5,6 +5,7 @@ from typing import Any
 
 from events.objects import ListenerObject, RunnerSetObject
 from events.scrub import scrub
+from specs.capacity.advertised import limit_on_capacity
 from specs.capacity.counts import Tag
 from specs.fold.state import Runner, State
 from specs.fold.views import Picture, present
@@ -108,7 +109,7 @@ def of_set(picture: Picture, shown: Status) -> Status:
     if state.accepted and parse_schedule(state.schedule.text)[0]:
         status["schedule"] = _schedule(state)
     if picture.load.is_narrowed:
-        status["capacity"] = {"advertised": picture.load.servable, "reason": str(ready.reason)}
+        status["capacity"] = {"advertised": limit_on_capacity(picture), "reason": str(ready.reason)}
     if (member := membership(state)) and (claim := state.claims.get(member.pool)):
         status["pool"] = {"name": member.pool, "size": member.size, "priority": member.priority}
         status["pool"] |= {"held": claim.held * member.units, "waiting": max(0, claim.needed - claim.serving)}

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from events.commands import CheckRunners, DeleteScaleSet, DeregisterRunner, GetScaleSet, ServiceCall
 from events.failures import Cause
 from events.settings import format_duration
+from specs.capacity.advertised import limit_on_capacity
 from specs.capacity.counts import Tag
 from specs.capacity.phases import (
     DISRUPTIONS,
@@ -60,7 +61,7 @@ def readiness(picture: Picture) -> Diagnosis:
     """The state must hold a set."""
     if found := next(diagnoses(picture), None):
         is_narrowed = picture.load.is_narrowed and not found.meanwhile
-        return replace(found, meanwhile=narrowed(picture.load.servable)) if is_narrowed else found
+        return replace(found, meanwhile=narrowed(limit_on_capacity(picture) or 0)) if is_narrowed else found
     evidence = sentences("The scale set is listening for jobs", *_remarks(picture))
     return Diagnosis(Reason.SERVING, evidence, ok=True)
 

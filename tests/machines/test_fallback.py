@@ -83,6 +83,18 @@ def test_when_every_shape_is_out_the_first_is_still_tried(world):
     assert shape_of(ci, jobs[0]) == "0"
 
 
+@pytest.mark.parametrize("jobs", [0, 1])
+def test_an_edit_forgets_which_shapes_were_out(world, jobs):
+    ci = serve(world)
+    no_nodes(world, "spot")
+    world.until_done(ci.queue())
+    world.run(150)
+    ci.queue(jobs)
+    world.run(1)
+    ci.edit(spec=template(nodeSelector={"kind": "other"}))
+    assert shape_of(ci, start_job(world, ci)) == "0"
+
+
 def test_a_quota_moves_on_at_once(world):
     ci = serve(world)
     world.fail(c.CreatePod, Cause.QUOTA_EXCEEDED, times=1, message="exceeded quota: spot")

@@ -90,6 +90,19 @@ def test_a_job_of_low_priority_starts_before_github_fails_it(world):
     world.until(lambda: low.session.capacity == 5)
 
 
+def test_a_crowded_set_gives_back_a_runner_whose_job_was_cancelled(world):
+    a, b = member(world, "a"), member(world, "b")
+    first = fill(world, a)
+    [job] = b.queue()
+    b.until_ready("PodsRefused", within=130)
+    waiting = a.queue()
+    with world.kubelet.set_fate(fates.SlowStart(100), namespace=b.namespace):
+        world.finish(first[0])
+        world.until(lambda: b.pods)
+        world.cancel(job)
+        world.until_running(waiting, within=12)
+
+
 def test_small_runners_do_not_pass_a_large_one_for_ever(world):
     small, large = member(world, "small"), member(world, "large", more={"pool-units": 4})
     for duration_s in range(11, 40):
@@ -131,6 +144,18 @@ def test_a_failing_set_holds_only_the_place_of_its_probe(world):
     world.until_running(good.queue(3, duration_s=None), within=20)
 
 
+@pytest.mark.parametrize("kept_by", ["warm runners", "jobs"])
+def test_a_failing_set_recovers_in_a_full_pool(world, kept_by):
+    broken, other = member(world, "broken"), member(world, "other", min_runners=4, more={"priority": 1})
+    with world.kubelet.set_fate(fates.Crash(), namespace=broken.namespace):
+        [job] = broken.queue()
+        broken.until_ready("RunnersFailing")
+        world.cancel(job)
+        other.queue(100 * (kept_by == "jobs"), duration_s=60)
+        world.run(60)
+    world.until_done(broken.queue(), within=60 if kept_by == "warm runners" else 400)
+
+
 @pytest.mark.parametrize("crowded", [False, True])
 @pytest.mark.parametrize("pool", ["arm", None])
 def test_a_set_that_leaves_frees_its_places(world, pool, crowded):
@@ -155,9 +180,12 @@ def test_a_set_that_is_removed_by_force_holds_its_places_while_its_jobs_run(worl
 
 def test_a_set_that_has_just_left_answers_the_roll_call(world):
     a, b = member(world, "a"), member(world, "b")
+    wake = world.worker.wake
+    world.worker.wake = lambda key: key == a.key or wake(key)
     world.lose_log()
-    world.run(0.055)
+    world.run(5)
     a.edit(annotations={"arcfold/pool": None})
+    world.worker.wake = wake
     world.until_done(b.queue(4), within=15)
 
 

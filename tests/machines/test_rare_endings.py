@@ -6,7 +6,7 @@ from events import commands as c
 from events.failures import Cause
 from events.objects import Kind
 from specs.kube.parse import observe
-from tests.machines.support import OTHER_URL, reasons_within
+from tests.machines.support import OTHER_URL, reasons_within, start_job
 from tests.world import fates
 
 
@@ -143,3 +143,14 @@ def test_a_registration_that_lands_after_it_was_looked_for_is_still_removed(worl
 
     world.until_done(jobs)
     world.until(lambda: not ci.registrations and not ci.runners, within=20)
+
+
+def test_a_completion_that_went_with_an_earlier_epoch_holds_no_place_for_long(world):
+    ci = world.serve(max_runners=2)
+    job = start_job(world, ci)
+    world.lose_log()
+    world.run(5)
+    world.settings.completed_message_delay_s = 1000
+    world.finish(job)
+    world.run(15)
+    assert ci.fold.state.runners == {}

@@ -96,7 +96,7 @@ def _not_serving(world, scale_set):
     pods, minimum = scale_set.live_pods, spec.get("minRunners", 0)
     if size := world.controller_settings.pools.get(scale_set.annotations.get(names.POOL)):
         others = (each for each in world.sets.values() if each is not scale_set and each.exists)
-        minimum = min(minimum, size - sum(len(each.live_pods) for each in others))
+        minimum = min(minimum, size - sum(each.status.get("pool", {}).get("held", 0) for each in others))
     if (len(pods), status["currentRunners"], status["runningEphemeralRunners"]) != (minimum,) * 3:
         yield f"it has {len(pods)} pods for a minimum of {minimum}, and shows {status}"
     if any(pod["spec"]["containers"][0]["image"] != _container(spec)["image"] for pod in pods):

@@ -234,8 +234,16 @@ class Moves(User):
     def rewrite_objects(self):
         field, policy = self._random.choice(sorted(_POLICIES.items()))
         active = self._world.cluster.policies
+
+        def remove():
+            active.remove(policy)
+            # A status that it has rewritten is put right only when the set next changes.
+            for each in self._world.sets.values():
+                if each.exists:
+                    each.edit(annotations={names.RETRY: str(self._world.now)})
+
         active.append(policy)
-        self._for_a_while(lambda: active.remove(policy))
+        self._for_a_while(remove)
         self.edit_template()
         return field
 
