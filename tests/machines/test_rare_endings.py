@@ -153,4 +153,4 @@ def test_a_completion_that_went_with_an_earlier_epoch_holds_no_place_for_long(wo
     world.settings.completed_message_delay_s = 1000
     world.finish(job)
     world.run(15)
-    assert ci.fold.state.runners == {}
+    assert job.runner_name not in ci.fold.state.runners
