@@ -6,6 +6,9 @@ from pathlib import Path
 import click
 
 from arcfold.errors import BadInput, warn
+from arcfold.replay.folding import folded
+from arcfold.replay.incidents import Incidents
+from arcfold.replay.jobs import Jobs
 from arcfold.replay.narrator import Narrator
 from arcfold.replay.page import write_page
 from arcfold.replay.printing import print_json, print_text, to_json
@@ -30,7 +33,9 @@ _OBJECTS_PER_COLLECTION = 200_000
 )
 @click.option("--since", type=TIME, help="Leave out what came earlier.")
 @click.option("--until", type=TIME, help="Leave out what came later.")
-@click.option("--all", "everything", is_flag=True, help="Also list healthy runners and status writes.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Also list healthy runners, status writes and retries."
+)
 @click.option("--at", type=TIME, help="Show the whole state at this time instead.")
 @click.option("--verify", "verifying", is_flag=True, help="Decide again; exit 1 at the first difference.")
 @click.option("--html", metavar="OUT", help="Write one self-contained page instead; - is standard output.")
@@ -81,10 +86,21 @@ def command(
             if verifier:
                 _give_verdict(verifier, as_json)
             return
-        narrator = Narrator(log)
-        moments = timeline(narrator.moments(last), selection, decided=log.header.source == "export")
-        if not (print_json if as_json else print_text)(narrator, moments) and filtered:
+        if not _print_timeline(log, selection, last, as_json) and filtered:
             warn("nothing in the log matches; a name must be given whole")
+
+
+def _print_timeline(log: Log, selection: Selection, until: float, as_json: bool) -> int:
+    narrator = Narrator(log)
+    incidents = Incidents(narrator, selection.since)
+    moments = timeline(
+        incidents.watch(narrator.moments(until)), selection, decided=log.header.source == "export"
+    )
+    if as_json:
+        return print_json(narrator, moments, incidents)
+    if not selection.everything:
+        moments = folded(moments, log.header.name, selection.resource.partition("/")[0].lower())
+    return print_text(narrator, moments, incidents)
 
 
 def _check_page_path(html: str, file: str, as_json: bool) -> None:
@@ -99,14 +115,20 @@ def _check_page_path(html: str, file: str, as_json: bool) -> None:
 
 
 def _show_state(log: Log, at: float, as_json: bool) -> None:
-    log.folded(at + 0.0005)
+    jobs = Jobs(log)
+    for entry in log.entries(at + 0.0005):
+        log.apply(entry)
+        jobs.see(entry)
     if not log.count:
         raise BadInput(
             "the log holds no events"
             if log.ended
             else f"--at is before the log's start, {stamp(log.first_at)}"
         )
-    print(to_json(state_as_data(log, at), indent=True) if as_json else "\n".join(state_as_text(log, at)))
+    if as_json:
+        print(to_json(state_as_data(log, jobs, at), indent=True))
+    else:
+        print("\n".join(state_as_text(log, jobs, at)))
 
 
 def _give_verdict(verifier: Verifier, as_json: bool) -> None:

@@ -2,19 +2,34 @@
 
 from typing import NamedTuple
 
-from arcfold.replay.moments import Answer, Change, Fact, JobNews, Moment, ReadyChange, Summary, Transition
-from arcfold.report.words import MOST_NAMED, some
+from arcfold.replay.moments import (
+    Answer,
+    Change,
+    Fact,
+    JobNews,
+    Moment,
+    Origin,
+    ReadyChange,
+    Repeats,
+    Summary,
+    Transition,
+)
+from arcfold.replay.times import DAY, clock, stamp
+from arcfold.report.looks import look
+from arcfold.report.words import MOST_NAMED, counted, some
 from events import commands as c
 from events import facts as f
 from events import notes as n
 from events import results as r
-from events.jobs import Job, Statistics
+from events.jobs import Job, JobUpdate, Statistics
 from events.objects import AnyObject, Exit, ListenerObject, PodObject, RunnerSetObject, SetObject
 from events.scrub import printable
 from events.settings import format_duration
+from specs.kube.output import joined_lines
 from specs.status.reasons import quote_warnings
 
 _LONGEST_TEXT = 600
+_LONGEST_OUTPUT = 8000
 
 
 class Words(NamedTuple):
@@ -28,9 +43,27 @@ class Words(NamedTuple):
 
 
 def one_line(text: str) -> str:
+    """A long one loses its middle, since an error and its fix come last."""
     if not text.isprintable():
         text = " ".join(printable(text).split())
-    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def output_of(moment: Moment) -> str:
+    """What a runner printed, in its own lines."""
+    text = ""
+    if isinstance(moment, Transition):
+        if moment.outcome and isinstance(event := moment.outcome.event, f.Outcome):
+            text = event.result.tail if isinstance(event.result, r.LogRead) else ""
+    elif isinstance(moment, Answer) and isinstance(event := moment.entry.event, f.Outcome):
+        text = event.result.tail if isinstance(event.result, r.LogRead) else ""
+    elif isinstance(moment, Change) and isinstance(pod := moment.object, PodObject) and pod.exit:
+        text = pod.exit.message if moment.target != "gone" else ""
+    if not text:
+        return ""
+    text = printable(text).strip("\n")
+    return text if len(text) <= _LONGEST_OUTPUT else "…" + text[-_LONGEST_OUTPUT:]
 
 
 def describe(moment: Moment) -> Words:
@@ -39,6 +72,53 @@ def describe(moment: Moment) -> Words:
 
 def describe_step(step: f.Step) -> Words:
     return _cleaned(f"{step.source} -> {step.target}", step.guard, tuple(map(_effect, step.effects)))
+
+
+def describe_origin(origin: Origin) -> str:
+    move = origin.move
+    via = f"{move.machine} moved {move.source} -> {move.target}" if move else ""
+    if not origin.entry:
+        if origin.timed:
+            return one_line(f"A deadline passed, and {via}.") if via else "Its deadline passed."
+        return one_line(f"{via}.") if via else "The log does not show it."
+    words = describe_event(origin.entry.event, origin.asked).rstrip(".") + (f"; then {via}." if via else ".")
+    if origin.timed:
+        words += " A deadline had passed too."
+    if origin.rivals:
+        words += (
+            f" It is the last of {origin.rivals + 1} events that came together, and any may be the cause."
+        )
+    return one_line(words)
+
+
+def describe_event(event: f.Event, asked: f.Step | None = None) -> str:
+    match event:
+        case f.Outcome():
+            whose = f" for {asked.subject}" if asked else ""
+            return f"{call_of(asked)}{whose} was answered: {_outcome(event)}"
+        case f.Observed(object=seen):
+            return ": ".join(
+                filter(None, (f"{seen.kind} {seen.name} was seen {look(seen)}", _evidence(seen)))
+            )
+        case f.Vanished(ref=ref):
+            return f"{ref.kind} {ref.name} was gone"
+        case f.Listed():
+            return f"Every {event.kind} was listed"
+        case f.MessageReceived(jobs=updates) if updates:
+            more = f", and {len(updates) - MOST_NAMED:,} more" if len(updates) > MOST_NAMED else ""
+            return "GitHub reported " + ", ".join(map(_update, updates[:MOST_NAMED])) + more
+    words = str(_fact(event))
+    return words[:1].upper() + words[1:]
+
+
+def call_of(step: f.Step | None) -> str:
+    effects = step.effects if step else ()
+    return next((type(each).__name__ for each in effects if isinstance(each, c.Call)), "a call")
+
+
+def _update(update: JobUpdate) -> str:
+    where = f" on {update.runner_name}" if update.runner_name else ""
+    return f'"{update.job.name or update.job.id}" {update.stage.removeprefix("Job").lower()}{where}'
 
 
 def _cleaned(what: str, why: str, details: tuple[str, ...]) -> Words:
@@ -55,8 +135,7 @@ def _describe(moment: Moment) -> Words:
             effects = (_effect(each) + _answer(each, moment) for each in step.effects)
             return Words(f"{step.source} -> {step.target}", step.guard, tuple(effects))
         case Answer(entry=f.Entry(event=f.Outcome() as outcome)):
-            asked = moment.asked.step.effects if moment.asked else ()
-            call = next((type(each).__name__ for each in asked if isinstance(each, c.Call)), "a call")
+            call = call_of(moment.asked.step if moment.asked else None)
             return Words(f"{call} was answered", "", (_outcome(outcome),))
         case Change():
             what = f"seen {moment.source} -> {moment.target}" if moment.source else f"seen {moment.target}"
@@ -67,12 +146,21 @@ def _describe(moment: Moment) -> Words:
             return Words(what, "", (of_job(update.job), update.result))
         case ReadyChange():
             what = f"{moment.source} -> {moment.reason}" if moment.source else moment.reason
-            return Words(f"Ready={moment.ok} {what}", "", (moment.message,))
+            since = f", since {_when(moment.since, moment.at)}" if moment.since < moment.at else ""
+            return Words(f"Ready={moment.ok} {what}{since}", "", (moment.message,))
+        case Repeats(count=count):
+            what = f"{moment.what} failed alike {counted(count, 'more time')}"
+            when = " to ".join(dict.fromkeys(_when(at, moment.at) for at in (moment.since, moment.until)))
+            return Words(f"{what if moment.what else counted(count, 'more probe') + ' failed alike'}, {when}")
         case Summary():
             return _summary(moment)
         case Fact():
             return _fact(moment.entry.event)
     raise AssertionError(moment)
+
+
+def _when(at: float, now: float) -> str:
+    return clock(at) if at // DAY == now // DAY else stamp(at)
 
 
 def _summary(summary: Summary) -> Words:
@@ -137,7 +225,7 @@ def _evidence(seen: AnyObject) -> str:
 
 def _exit(ending: Exit) -> str:
     code = "" if ending.code is None else f"exit code {ending.code}"
-    return ", ".join(filter(None, (code, ending.reason, ending.message)))
+    return ", ".join(filter(None, (code, ending.reason, joined_lines(ending.message))))
 
 
 def _effect(effect: f.Effect) -> str:
@@ -172,7 +260,7 @@ def _detail(effect: f.Effect) -> str:
         case n.RecordDisruption():
             return effect.message
         case n.RecordRefusal():
-            return effect.words
+            return joined_lines(effect.words)
     return ""
 
 
@@ -197,9 +285,7 @@ def _outcome(outcome: f.Outcome) -> str:
         case r.RunnersChecked() as checked:
             return "ok, " + some([f"{name} is {standing}" for name, standing in checked.standings.items()])
         case r.LogRead() as read:
-            return ", ".join(
-                filter(None, ("ok", read.tail[: _LONGEST_TEXT // 2], quote_warnings(read.warnings)))
-            )
+            return ", ".join(filter(None, ("ok", joined_lines(read.tail), quote_warnings(read.warnings))))
         case r.WarningsRead() as events:
             return ", ".join(filter(None, ("ok", *map(quote_warnings, events.by_pod.values()))))
     return "ok"

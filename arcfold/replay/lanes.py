@@ -1,22 +1,23 @@
-"""Gathers what the page draws: a lane of marks for each resource, the chart's counts, and Ready."""
+"""Gathers what the page draws: the incidents, the jobs, a lane for each resource, the chart and Ready."""
 
-import base64
-import zlib
+import math
 from collections import Counter
 from itertools import groupby
 from typing import Any
 
 import msgspec
 
-from arcfold.replay.describe import describe, of_job, one_line
+from arcfold.replay.describe import one_line
+from arcfold.replay.incidents import Incidents
+from arcfold.replay.jobs import Jobs
+from arcfold.replay.marks import BLOCK, Lane, lane_of
 from arcfold.replay.moments import Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
-from arcfold.replay.narrator import Narrator, is_alarming
-from arcfold.replay.printing import shown_event
-from arcfold.replay.snapshot import counts
-from arcfold.replay.timeline import OPTIONAL, PUBLISHERS, Selection, failed
+from arcfold.replay.narrator import Narrator
+from arcfold.replay.roles import PUBLISHERS
+from arcfold.replay.timeline import Selection
 from arcfold.replay.walk import Log, time_of
-from arcfold.report.looks import GONE, look, looks_bad
-from events.facts import Checkpoint, Decision, Entry, MessageReceived, SessionFailed, SessionOpened
+from arcfold.report.looks import GONE, look
+from events.facts import Checkpoint, Decision, MessageReceived, SessionOpened
 from events.objects import Kind
 from specs.fold.inventory import objects_of
 from specs.machines import display_order
@@ -24,110 +25,16 @@ from specs.runner.phases import VERDICT
 
 # A page must stay small enough for a browser, whatever the log's length.
 MOST_RUNNERS = 5_000  # healthy ones, and as many others
-MOST_MARKS = 20_000  # in one lane
 MOST_POINTS = 20_000
 
-BLOCK = 100  # marks whose details are packed together, and unpacked on a click
 _COUNTS_CHANGE = (Decision, MessageReceived, SessionOpened, Checkpoint)
-
-
-class Lane:
-    def __init__(self, resource: str, name: str, life: Life | None) -> None:
-        self.resource, self.name, self.life = resource, name, life
-        self.phases: list[tuple[float, str]] = []  # an empty phase ends the bar
-        self.marks: list[tuple[float, int]] = []  # 0: a fact or a write, 1: a change of phase, 2: trouble
-        self.blocks: list[str] = []
-        self.left_out = 0
-        self._open: list[Moment] = []
-
-    def add(self, moment: Moment, phase: str | None) -> None:
-        if len(self.marks) + len(self._open) >= MOST_MARKS:
-            self.left_out += 1
-            return
-        if phase is not None:
-            self.enter(moment.at, phase)
-        self._open.append(moment)
-        # The newer half stays open, since outcomes are still to come.
-        if len(self._open) == 2 * BLOCK:
-            self._pack()
-
-    def enter(self, at: float, phase: str) -> None:
-        if not self.phases or self.phases[-1][1] != phase:
-            self.phases.append((round(at, 3), one_line(phase)))
-
-    def as_data(self) -> dict[str, Any]:
-        while self._open:
-            self._pack()
-        life = self.life
-        return {
-            "resource": one_line(self.resource),
-            "name": one_line(self.name),
-            "runner": life is not None,
-            "troubled": bool(life and life.troubled),
-            "job": one_line(f"{life.job.id} {of_job(life.job)}") if life and life.job else "",
-            "phases": self.phases,
-            "marks": self.marks,
-            "blocks": self.blocks,
-            "leftOut": self.left_out,
-        }
-
-    def _pack(self) -> None:
-        block, self._open = self._open[:BLOCK], self._open[BLOCK:]
-        self.marks += [(round(each.at, 3), _weight(each)) for each in block]
-        packed = zlib.compress(msgspec.json.encode([_details(each) for each in block]))
-        self.blocks.append(base64.b64encode(packed).decode())
-
-
-def _weight(moment: Moment) -> int:
-    match moment:
-        case Transition(step=step):
-            publishes = step.machine in PUBLISHERS
-            if (is_alarming(step) and not publishes) or (
-                failed(moment.outcome) and step.machine not in OPTIONAL
-            ):
-                return 2
-            return int(step.source != step.target and not publishes)
-        case Change():
-            return 2 if moment.target != GONE and looks_bad(moment.object) else 0
-        case Fact():
-            return 2 if isinstance(moment.entry.event, SessionFailed) else 0
-    return 0
-
-
-def _details(moment: Moment) -> dict[str, Any]:
-    words = describe(moment)
-    details: dict[str, Any] = {
-        "resource": one_line(moment.resource),
-        "what": words.what,
-        "notes": words.details,
-    }
-    if isinstance(moment, Transition):
-        return details | {
-            "guard": words.why,
-            "event": moment.cause and _without_bulk(moment.cause, moment.life),
-            "commands": moment.step.effects,
-            "outcome": moment.outcome and moment.outcome.event,
-        }
-    if isinstance(moment, JobNews):
-        return details | {"event": moment.update}
-    if isinstance(moment, Change):
-        return details | {"event": moment.object}
-    return details | {"event": shown_event(moment.entry)} if isinstance(moment, Fact) else details
-
-
-def _without_bulk(entry: Entry, life: Life | None) -> Any:
-    """One message can name a hundred jobs, and each of their runners would repeat it."""
-    event = entry.event
-    if life and isinstance(event, MessageReceived):
-        own = tuple(each for each in event.jobs if each.runner_name == life.name)
-        return msgspec.structs.replace(event, jobs=own)
-    return shown_event(entry)
 
 
 class Gatherer:
     def __init__(self, log: Log, selection: Selection) -> None:
         self._log, self._selection = log, selection
         self._narrator = Narrator(log)
+        self._jobs, self._incidents = Jobs(log, selection), Incidents(self._narrator, selection.since)
         self._decided = log.header.source == "export"
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._runners: dict[str, Lane] = {}
@@ -146,6 +53,9 @@ class Gatherer:
                 start = min(at, max(self._selection.since, log.first_at))
                 self._begin(start)
             moments = self._narrator.tell(entry)
+            self._jobs.see(entry)
+            for moment in moments:
+                self._incidents.see(moment)
             if start is not None:
                 for moment in moments:
                     self._place(moment)
@@ -154,17 +64,29 @@ class Gatherer:
                         self._finish(moment.life.name)
                 if not self._decided or isinstance(entry.event, _COUNTS_CHANGE):
                     self._count(at)
+        # Jobs go on waiting while the log is silent.
+        end = (
+            log.last_at
+            if log.ended or not log.count or until == math.inf
+            else max(log.last_at, round(until - 0.0005, 3))
+        )
         if start is None:
-            start = log.last_at
+            start = min(end, max(self._selection.since, log.first_at))
             self._begin(start)
         for name in list(self._runners):
             self._finish(name)
         lanes = sorted(self._lanes.values(), key=lambda lane: display_order(lane.resource))
         shown = [lane.as_data() for lane in lanes if self._selection.takes(lane.resource, lane.name)]
         demand = "Waiting jobs" if self._decided else "Replicas asked for"
+        incidents, incidents_left_out = self._incidents.gravest()
         return {
-            "start": start,
-            "end": log.last_at,
+            "start": round(start + 0.0001, 3),
+            "end": end,
+            "incidents": incidents,
+            "incidentsLeftOut": incidents_left_out,
+            "jobs": self._jobs.rows(end),
+            "jobsLeftOut": self._jobs.left_out,
+            "knowsJobs": self._decided and not (self._selection.job or self._selection.resource),
             "events": log.count,
             "series": [demand, "Starting runners", "Ready runners", "Busy runners"],
             "points": self._points,
@@ -179,21 +101,25 @@ class Gatherer:
         state = self._log.fold.state
         if self._decided:
             standing = [
-                (machine, name, track.phase)
+                (machine, name, track.phase, track.since)
                 for machine, tracks in state.tracks.items()
                 if machine not in PUBLISHERS and machine != VERDICT
                 for name, track in tracks.items()
             ]
         else:
             kinds = (kind for kind in Kind if kind != Kind.POD)
-            standing = [(kind, each.name, look(each)) for kind in kinds for each in objects_of(state, kind)]
-        for resource, name, phase in standing:
+            standing = [
+                (kind, each.name, look(each), at) for kind in kinds for each in objects_of(state, kind)
+            ]
+        for resource, name, phase, since in standing:
             life = self._narrator.life(name) if resource == Kind.RUNNER else None
-            self._lane(resource, name, life).enter(at, phase)
+            self._lane(resource, name, life).enter(since, phase)
+            if life and name in state.runners:
+                life.job = life.job or state.runners[name].job
             if life and not self._decided:
                 self._observe(name, phase)
         if self._narrator.ready:
-            self._place(msgspec.structs.replace(self._narrator.ready, at=at))
+            self._place(self._narrator.ready)
         self._count(at)
 
     def _lane(self, resource: str, name: str, life: Life | None) -> Lane:
@@ -211,12 +137,14 @@ class Gatherer:
         resource, phase = moment.resource, None
         if isinstance(moment, ReadyChange):
             reason, message = one_line(moment.reason), one_line(moment.message)
-            if len(self._ready) < MOST_MARKS:
-                self._ready.append({"at": moment.at, "ok": moment.ok, "reason": reason, "message": message})
+            if len(self._ready) < MOST_POINTS:
+                self._ready.append(
+                    {"at": moment.since, "ok": moment.ok, "reason": reason, "message": message}
+                )
             return
         if isinstance(moment, Transition):
             if resource in PUBLISHERS:
-                resource = resource.partition(".")[0]
+                resource = lane_of(moment)[0]
             elif resource != VERDICT:
                 phase = "" if moment.step.final else moment.step.target
         elif isinstance(moment, Change):
@@ -248,7 +176,7 @@ class Gatherer:
 
     def _count(self, at: float) -> None:
         if self._decided:
-            values = tuple(counts(self._log.fold.picture()).values())
+            values = self._jobs.counts(self._log.fold.picture())
         else:
             runner_sets = self._log.fold.state.runner_sets.values()
             asked = sum(each.object.replicas for each in runner_sets if each.object and not each.vanished)

@@ -14,6 +14,19 @@ class Life(Struct, eq=False):
     job: Job | None = None
     troubled: bool = False
     over: bool = False
+    probe: bool = False
+    fate: tuple[object, ...] = ()  # its first trouble, to compare with another's
+    repeats: bool | None = None  # a probe that failed as the one before it did; none until that is asked
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """What made a move due."""
+
+    entry: Entry | None = None
+    asked: Step | None = None  # whose call the entry answers
+    move: Step | None = None  # an earlier one of the same decision, through which it came
+    timed: bool = False  # a deadline had passed
+    rivals: int = 0  # other facts that came with the entry, and may as well be the cause
 
 
 class Moment(Struct, eq=False, gc=False):
@@ -26,7 +39,7 @@ class Moment(Struct, eq=False, gc=False):
 
 class Transition(Moment, eq=False):
     step: Step
-    cause: Entry | None  # the newest fact about its subject since the last decision
+    origin: Origin
     outcome: Entry | None = None  # filled in when the log gets there
     told_early: bool = False  # before its outcome was known
 
@@ -68,8 +81,19 @@ class Summary(Moment, eq=False):
     jobs: dict[str, int] = {}  # by stage
 
 
+class Repeats(Moment, eq=False):
+    """Stands for attempts that failed as the one before them did."""
+
+    what: str  # was attempted; empty for a probe
+    count: int
+    since: float
+    until: float
+
+
 class ReadyChange(Moment, eq=False):
     source: str
     reason: str
     message: str
     ok: bool
+    since: float  # before `at` if the set was like this when the log began
+    origin: Origin

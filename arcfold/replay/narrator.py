@@ -1,24 +1,37 @@
 """Turns the entries of a log into moments, keeping only what concerns live resources."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
+from arcfold.replay.moments import (
+    Answer,
+    Change,
+    Fact,
+    JobNews,
+    Life,
+    Moment,
+    Origin,
+    ReadyChange,
+    Transition,
+)
+from arcfold.replay.origins import Origins, is_news
 from arcfold.replay.walk import Log
 from arcfold.report.looks import GONE, look, looks_bad
 from events import facts as f
 from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
-from events.notes import RecordFailure, RecordRefusal
-from events.objects import AnyObject, Kind, Ref
+from events.notes import Purpose, RecordFailure, RecordRefusal
+from events.objects import AnyObject, Kind, PodObject, Ref, SetObject
 from specs.capacity.phases import SCALING
 from specs.fold.inventory import held, objects_of
+from specs.kube.parse import timestamp
 from specs.listener.phases import SESSION
 from specs.machines import MACHINES_OF
 from specs.runner.phases import MARKS, RunnerPhase, VerdictPhase
+from specs.status.diagnosis import Reason
 from specs.status.fields import Status
 from specs.status.phases import SET_STATUS
-from specs.status.shown import ready_condition
+from specs.status.shown import ready_condition, shows_outage
 
 JOB = "Job"
 TROUBLED_PHASES = frozenset(
@@ -40,10 +53,11 @@ class Narrator:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.ready: ReadyChange | None = None  # the last
+        # Hears of each outcome that says more than "ok", also if its transition will show it.
+        self.on_answer: Callable[[Answer], None] | None = None
         self._lives: dict[str, Life] = {}
         self._asked: dict[str, Transition] = {}
-        self._last_fact: f.Entry | None = None  # since the last decision
-        self._facts: dict[str, f.Entry] = {}  # the same, by the runner, kind or machine that they concern
+        self._origins = Origins()
         self._told: list[Moment] = []
 
     def moments(self, until: float = math.inf) -> Iterator[Moment]:
@@ -58,7 +72,6 @@ class Narrator:
             if isinstance(event, f.Decision):
                 self._decision(entry, event)
                 return self._told
-            self._last_fact = entry
             if isinstance(event, f.Observed):
                 self._objects(entry, (event.object,))
             elif isinstance(event, f.Outcome):
@@ -66,6 +79,7 @@ class Narrator:
             elif isinstance(event, f.Vanished):
                 self._objects(entry, (event.ref,))
             elif isinstance(event, f.Listed):
+                self._origins.hear(entry)
                 self._objects(entry, objects_of(self.log.fold.state, event.kind))
             else:
                 self._fact(entry)
@@ -75,7 +89,8 @@ class Narrator:
 
     def life(self, name: str) -> Life:
         if name not in self._lives:
-            self._lives[name] = Life(name)
+            runner = self.log.fold.state.runners.get(name)
+            self._lives[name] = Life(name, probe=runner is not None and runner.purpose == Purpose.PROBE)
         return self._lives[name]
 
     def _settle(self, life: Life) -> None:
@@ -83,7 +98,7 @@ class Narrator:
         if runner is None:
             life.over = True
             self._lives.pop(life.name, None)
-            self._facts.pop(life.name, None)
+            self._origins.forget(life.name)
         elif runner.job:
             life.job = runner.job
 
@@ -93,41 +108,36 @@ class Narrator:
         lives = []
         for step in decision.steps:
             life = self.life(step.subject) if step.machine in _RUNNER_MACHINES else None
-            cause = self._runner_cause(step) if life else self._set_cause(step)
-            moment = Transition(decision.at, entry.position, step.machine, step.subject, life, step, cause)
+            origin = self._origins.of(step, decision.at, life is not None)
+            moment = Transition(decision.at, entry.position, step.machine, step.subject, life, step, origin)
             self._told.append(moment)
             if step.call:
                 self._asked[step.call] = moment
             if life:
                 lives.append(life)
-                life.troubled = life.troubled or is_alarming(step)
+                if not life.troubled and is_alarming(step):
+                    life.troubled, life.fate = True, (step.target, step.guard)
             elif step.machine == SET_STATUS:
                 for effect in step.effects:
                     if isinstance(effect, WriteStatus):
-                        self._note_ready(decision.at, entry.position, effect.status)
+                        self._note_ready(decision.at, entry.position, effect.status, origin)
         for life in lives:
             self._settle(life)
-        self._last_fact = None
-        self._facts.clear()
+        self._origins.decided()
         # The answer to a call of something that has since been forgotten may never come.
         if len(self._asked) > 1000 + 2 * len(state.calls):
             self._asked = {call: asked for call, asked in self._asked.items() if call in state.calls}
 
-    def _runner_cause(self, step: f.Step) -> f.Entry | None:
-        own = self._facts.get(step.subject)
-        return own if own or step.source != RunnerPhase.NEW else self._facts.get(SCALING)
-
-    def _set_cause(self, step: f.Step) -> f.Entry | None:
-        facts = self._facts
-        return facts.get(step.machine) or facts.get(step.machine.partition(".")[0]) or self._last_fact
-
-    def _note_ready(self, at: float, position: int, status: Status) -> None:
+    def _note_ready(self, at: float, position: int, status: Status, origin: Origin) -> None:
         condition = ready_condition(status)
         before, reason = self.ready.reason if self.ready else "", str(condition.get("reason") or "")
         if reason and reason != before:
             message, ok = str(condition.get("message") or ""), condition.get("status") == "True"
-            name = self.log.header.name
-            self.ready = ReadyChange(at, position, Kind.SET, name, None, before, reason, message, ok)
+            # The condition's own time is in whole seconds.
+            written = timestamp(condition.get("lastTransitionTime"))
+            since = written if 0 < written < at - 1 and not before else at
+            where = at, position, Kind.SET, self.log.header.name, None
+            self.ready = ReadyChange(*where, before, reason, message, ok, since, origin)
             self._told.append(self.ready)
 
     def _outcome(self, entry: f.Entry, outcome: f.Outcome) -> None:
@@ -138,14 +148,22 @@ class Narrator:
         else:
             machine, name = self.log.fold.state.calls.get(outcome.call, (Kind.SET, self.log.header.name))
             life = self.life(name) if machine in _RUNNER_MACHINES else None
+        if self.on_answer and (outcome.failure or outcome.result):
+            self.on_answer(Answer(entry.at, entry.position, machine, name, life, entry, asked))
         if not asked or asked.told_early:
             self._told.append(Answer(entry.at, entry.position, machine, name, life, entry, asked))
-        if not life:
-            self._facts[machine] = entry
-        elif not life.over:
-            self._facts[name] = entry
-            # The right to mark pods is optional, and a runner is none the worse without it.
-            life.troubled = life.troubled or (is_trouble(outcome) and machine != MARKS)
+        self._origins.hear_answer(
+            entry, machine, name, asked.step if asked else None, name if life else machine
+        )
+        # The right to mark pods is optional, and a runner is none the worse without it.
+        if (
+            outcome.failure
+            and life
+            and not (life.over or life.troubled)
+            and is_trouble(outcome)
+            and machine != MARKS
+        ):
+            life.troubled, life.fate = True, (outcome.failure.cause, outcome.failure.status)
         if outcome.seen or outcome.gone:
             self._objects(entry, (*outcome.seen, *outcome.gone))
         else:
@@ -167,29 +185,41 @@ class Narrator:
                 self._told.append(
                     Change(entry.at, entry.position, kind, name, life, entry, source, target, latest)
                 )
-            self._facts[name if life else kind] = entry
+            if is_news(old, new):
+                self._origins.hear(entry, name if life else kind)
             if life:
-                life.troubled = life.troubled or looks_bad(latest)
+                if not life.troubled and looks_bad(latest):
+                    life.troubled = True
+                    life.fate = (target, latest.exit if isinstance(latest, PodObject) else None)
                 self._settle(life)
+            elif isinstance(new, SetObject) and self._is_written_by_another(new.status):
+                self._note_ready(entry.at, entry.position, new.status, Origin())
+
+    def _is_written_by_another(self, status: Status) -> bool:
+        """Than the fold: by a lookout, which also takes its word back, or before the log began."""
+        if not self.ready or self.log.header.source == "record":
+            return True
+        return shows_outage(status) or self.ready.reason == Reason.CONTROLLER_UNAVAILABLE
 
     def _fact(self, entry: f.Entry) -> None:
         event, log = entry.event, self.log
         log.apply(entry)
         state = log.fold.state
         if isinstance(event, f.MessageReceived):
-            self._facts[SCALING] = entry
-        elif isinstance(event, _OF_THE_SESSION):
-            self._facts[SESSION] = entry
+            self._origins.hear(entry, SCALING)
+        elif not isinstance(event, f.Checkpoint):
+            self._origins.hear(entry, SESSION if isinstance(event, _OF_THE_SESSION) else "")
         if isinstance(event, f.MessageReceived) and event.jobs:
             for update in event.jobs:
                 life = self.life(update.runner_name) if update.runner_name in state.runners else None
                 if life:
-                    self._facts[life.name], life.job = entry, life.job or update.job
+                    life.job = life.job or update.job
+                    self._origins.hear(entry, life.name)
                 self._told.append(JobNews(entry.at, entry.position, JOB, update.job.id, life, entry, update))
         elif state.epoch and not isinstance(event, _UNTOLD):
             self._told.append(Fact(entry.at, entry.position, Kind.SET, state.name, None, entry))
         if isinstance(event, f.Checkpoint) and state.set:
-            self._note_ready(entry.at, entry.position, state.set.status)
+            self._note_ready(entry.at, entry.position, state.set.status, Origin())
         elif isinstance(event, f.PictureComplete):
             # A runner that went between two epochs is never mentioned again.
             for life in list(self._lives.values()):
@@ -205,3 +235,7 @@ def is_alarming(step: f.Step) -> bool:
 def is_trouble(outcome: f.Outcome) -> bool:
     """Writing to something that has just gone or changed, and asking for a busy runner, are routine."""
     return outcome.failure is not None and outcome.failure.cause not in _ROUTINE_CAUSES
+
+
+def failed(entry: f.Entry | None) -> bool:
+    return entry is not None and isinstance(entry.event, f.Outcome) and is_trouble(entry.event)

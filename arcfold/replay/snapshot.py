@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from arcfold.replay.describe import of_job, one_line
+from arcfold.replay.jobs import COUNTS, Jobs
 from arcfold.replay.printing import title
 from arcfold.replay.times import stamp
 from arcfold.replay.walk import Log
@@ -11,25 +12,13 @@ from arcfold.report.looks import look
 from arcfold.report.words import columns
 from events.objects import Kind
 from events.settings import format_duration
-from specs.capacity.counts import Tag
 from specs.fold.inventory import objects_of
 from specs.fold.state import State, Track
-from specs.fold.views import Picture
 from specs.machines import display_order
 from specs.status.ready import readiness
 
 
-def counts(picture: Picture) -> dict[str, int]:
-    tags = picture.counts
-    return {
-        "waiting": picture.load.waiting,
-        "starting": tags.count(Tag.PENDING),
-        "ready": tags.count(Tag.IDLE),
-        "busy": tags.count(Tag.HAS_JOB),
-    }
-
-
-def state_as_data(log: Log, at: float) -> dict[str, Any]:
+def state_as_data(log: Log, jobs: Jobs, at: float) -> dict[str, Any]:
     state = log.fold.state
     data: dict[str, Any] = {"log": log.header, "time": stamp(at), "ready": None, "counts": None}
     # Where no machine has run, as in a recording of ARC, there are only the objects.
@@ -37,12 +26,24 @@ def state_as_data(log: Log, at: float) -> dict[str, Any]:
         picture = log.fold.picture()
         ready = readiness(picture)
         data["ready"] = {"ready": ready.ok, "reason": ready.reason, "message": ready.message}
-        data["counts"] = counts(picture) | {"target": picture.load.target}
-    return data | {"state": state}
+        data["counts"] = dict(zip(COUNTS, jobs.counts(picture), strict=True)) | {
+            "target": picture.load.target
+        }
+    waiting = [
+        {
+            "id": job.id,
+            "name": job.name,
+            "repository": job.repository,
+            "runId": job.run_id,
+            "waitSeconds": round(min(at, log.last_at if log.ended else at) - since, 3),
+        }
+        for job, since in jobs.waiting()
+    ]
+    return data | {"waitingJobs": waiting, "state": state}
 
 
-def state_as_text(log: Log, at: float) -> Iterator[str]:
-    state, data = log.fold.state, state_as_data(log, at)
+def state_as_text(log: Log, jobs: Jobs, at: float) -> Iterator[str]:
+    state, data = log.fold.state, state_as_data(log, jobs, at)
     yield title(log)
     late = f", where the log ends; {stamp(at)} is later" if log.ended and at > log.last_at + 0.001 else ""
     at = log.last_at if late else at
@@ -55,6 +56,11 @@ def state_as_text(log: Log, at: float) -> Iterator[str]:
         ).format(**data["counts"])
     elif not state.set:
         yield "The scale set does not exist." if state.complete else "The scale set has not been listed yet."
+    waiting = [
+        (f"{job.id} {of_job(job)}", str(job.run_id or ""), format_duration(max(0, round(at - since))))
+        for job, since in jobs.waiting()
+    ]
+    yield from _table(("WAITING JOB", "RUN", "FOR"), waiting)
     yield from _table(("OBJECT", "NAME", "SEEN AS", "JOB"), list(_objects(state)))
     tracks = [
         (machine, subject, track.phase, format_duration(max(0, round(at - track.since))), _call(track))

@@ -5,34 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from arcfold.replay.moments import Answer, Change, Fact, JobNews, Life, Moment, Summary, Transition
-from arcfold.replay.narrator import is_alarming, is_trouble
+from arcfold.replay.narrator import failed, is_alarming
+from arcfold.replay.roles import OPTIONAL, PUBLISHERS
 from arcfold.replay.story import about, is_job
 from arcfold.report.looks import GONE
 from arcfold.report.words import MOST_NAMED
-from events.facts import Entry, MessageReceived, Outcome
+from events.facts import MessageReceived
 from events.objects import Kind
-from specs.capacity.phases import (
-    BUSY_AUDIT,
-    IDLE_AUDIT,
-    SCALING,
-    SCHEDULING,
-    SPARES,
-    WARNINGS,
-    IdleAuditPhase,
-)
-from specs.runner.phases import MARKS, MARKS_AUDIT, RunnerPhase
-from specs.runner_set.phases import ANCHOR
-from specs.scale_set.phases import BUDGET, BudgetPhase
-from specs.status.phases import LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, RUNNER_STATUS, SET_STATUS
+from specs.capacity.phases import BUSY_AUDIT, IDLE_AUDIT, SCALING, SCHEDULING, SPARES, IdleAuditPhase
+from specs.runner.phases import RunnerPhase
+from specs.scale_set.phases import BudgetPhase
 
 # How many moments may wait for a call's outcome, or for a runner's fate, before they are told without it.
 LOOK_AHEAD = 20_000
 LONGEST_SUMMARY_S = 600.0
 
-# These only write down what other machines have decided.
-PUBLISHERS = frozenset({SET_STATUS, LISTENER_STATUS, RUNNER_SET_STATUS, RUNNER_STATUS, REPLICAS, MARKS})
-# Jobs run whether or not their calls succeed.
-OPTIONAL = frozenset({MARKS, MARKS_AUDIT, BUDGET, ANCHOR, WARNINGS})
 _AUDITS = frozenset({IDLE_AUDIT, BUSY_AUDIT, SPARES, SCHEDULING})
 _CALM_PHASES = frozenset({IdleAuditPhase.QUIET, IdleAuditPhase.WATCHING, IdleAuditPhase.CHECKING})
 
@@ -117,10 +104,6 @@ def _summarised(moments: Iterable[Moment], decided: bool) -> Iterator[Moment]:
             summary = _add(summary, moment, decided)
     if summary:
         yield summary
-
-
-def failed(entry: Entry | None) -> bool:
-    return entry is not None and isinstance(entry.event, Outcome) and is_trouble(entry.event)
 
 
 def _is_notable(moment: Moment, decided: bool) -> bool:

@@ -55,6 +55,10 @@ def time_range(since: Time | None, until: Time | None, start: float) -> tuple[fl
     return first - 0.0005, last + 0.0005
 
 
+def clock(at: float) -> str:
+    return stamp(at)[11:-1]
+
+
 def stamp(at: float) -> str:
     seconds, ms = divmod(round(at * 1000), 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{ms:03}Z"
