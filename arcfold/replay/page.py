@@ -16,11 +16,23 @@ from arcfold.replay.printing import title
 from arcfold.replay.timeline import Selection
 from arcfold.replay.walk import Log
 
+# They share one scope, and the last one starts the page.
+_SCRIPTS = (
+    "base.js",
+    "model.js",
+    "address.js",
+    "chart.js",
+    "lanes.js",
+    "incident.js",
+    "details.js",
+    "page.js",
+)
+
 
 def write_page(log: Log, selection: Selection, until: float, path: str) -> None:
     """`-` is standard output."""
     data = msgspec.json.encode(Gatherer(log, selection).gather(until)).decode()
-    style, script = _asset("page.css"), _asset("page.js")
+    style, script = _asset("page.css"), "".join(map(_asset, _SCRIPTS))
     name, _, origin = title(log).partition(": ")
     page = Template(_asset("page.html")).substitute(
         name=html.escape(name),

@@ -15,6 +15,7 @@ _FLAGS = (
     *("--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe"),
     "--host-resolver-rules=MAP * ~NOTFOUND",
 )
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27}  # of those on which the browser acts itself
 _PROBLEMS = ("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
 
 
@@ -33,13 +34,24 @@ class Browser:
         self._session = self._call("Target.attachToTarget", **target, flatten=True)
         for domain in ("Runtime", "Log", "Page", "Network"):
             self._call(f"{domain}.enable")
+        self.resize(width, height)
+
+    def resize(self, width, height):
         metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self._call("Emulation.setDeviceMetricsOverride", **metrics)
 
-    def open(self, path):
+    def prefer(self, scheme):
+        self._call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    def open(self, path, fragment=""):
+        """Always loads it anew, as a link that was sent would."""
         self.problems, self.requests = [], []
-        self._call("Page.navigate", url=path.as_uri())
-        self.until(f"location.href === {json.dumps(path.as_uri())} && document.readyState === 'complete'")
+        if self.value("location.href").partition("#")[0] == path.as_uri():
+            self._call("Page.navigate", url="about:blank")
+            self.until("location.href === 'about:blank'")
+        url = path.as_uri() + fragment
+        self._call("Page.navigate", url=url)
+        self.until(f"location.href === {json.dumps(url)} && document.readyState === 'complete'")
 
     def value(self, expression):
         reply = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
@@ -69,6 +81,15 @@ class Browser:
     def type(self, selector, text):
         self.click(selector)
         self._call("Input.insertText", text=text)
+
+    def press(self, *keys):
+        for key in keys:
+            code = _KEY_CODES.get(key, 0)
+            text = "\r" if key == "Enter" else key if len(key) == 1 else ""
+            self._call(
+                "Input.dispatchKeyEvent", type="keyDown", key=key, text=text, windowsVirtualKeyCode=code
+            )
+            self._call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
 
     def screenshot(self):
         return base64.b64decode(self._call("Page.captureScreenshot")["data"])
