@@ -84,11 +84,17 @@ def describe_origin(origin: Origin) -> str:
     words = describe_event(origin.entry.event, origin.asked).rstrip(".") + (f"; then {via}." if via else ".")
     if origin.timed:
         words += " A deadline had passed too."
-    if origin.rivals:
-        words += (
-            f" It is the last of {origin.rivals + 1} events that came together, and any may be the cause."
-        )
     return one_line(words)
+
+
+def describe_rivals(origin: Origin) -> list[str]:
+    named = [
+        one_line(f"{clock(each.entry.at)} {describe_event(each.entry.event, each.asked)}")
+        for each in origin.named
+        if each.entry
+    ]
+    more = origin.rivals - len(named)
+    return [*named, f"and {more:,} more"] if more > 0 else named
 
 
 def describe_event(event: f.Event, asked: f.Step | None = None) -> str:

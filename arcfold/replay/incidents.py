@@ -82,6 +82,7 @@ class Incidents:
         self._left_out = 0
         self._lasting: set[str] = set()
         self._reconciling = self._is_intended = False
+        self._met_while_leaving = False  # the last incident had a sign while the set was being deleted
         self._repairs: dict[str, tuple[Note, Life | None]] = {}  # the latest of each kind
         self._generation = 0
         self._key = f"{log.header.namespace}/{log.header.name}"
@@ -149,7 +150,8 @@ class Incidents:
         seen = moment.object
         if isinstance(seen, SetObject):
             if moment.target == GONE:
-                self._end(moment, "The set was deleted.", *self._lasting, always=True)
+                self._reconciling = False
+                self._end(moment, "The set was deleted.", *self._lasting, also=self._met_while_leaving)
             elif moment.source and seen.generation > self._generation and not seen.deleting:
                 self._repair("edit", moment, f"The set was edited; its image is {seen.spec.template.image}.")
             self._generation = seen.generation
@@ -216,6 +218,8 @@ class Incidents:
                 text,
                 one_line(fix),
             )
+        leaving = self._log.fold.state.set
+        self._met_while_leaving = leaving is not None and leaving.deleting and not incident.outage
         incident.since = min(incident.since, at)
         incident.older_than_log |= at < self._log.first_at
         incident.outage |= rank >= Rank.CUT_OFF
@@ -265,12 +269,12 @@ class Incidents:
             text = describe_origin(Origin(entry, moment.origin.asked))
             self._repairs["cause"] = Note(at=entry.at, text=text), None
 
-    def _end(self, moment: Moment, text: str, *over: str, always: bool = False) -> None:
-        """`always` also ends an incident of signs alone."""
-        if not self._found or not (self._lasting.intersection(over) or (always and self._is_near(moment.at))):
+    def _end(self, moment: Moment, text: str, *over: str, also: bool = False) -> None:
+        """`also` ends even an incident of signs alone."""
+        if not self._found or not (self._lasting.intersection(over) or also):
             return
         # A set that has been repaired is not back before it serves.
-        if self._reconciling and not always:
+        if self._reconciling:
             self._lasting.add(_READY)
         self._lasting.difference_update(over)
         self._repairs[text] = Note(at=moment.at, text=text, lane=_lane(moment)), None

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from arcfold.replay.describe import describe, describe_origin, of_job, one_line, output_of
+from arcfold.replay.describe import describe, describe_origin, describe_rivals, of_job, one_line, output_of
 from arcfold.replay.folding import Retries, is_bookkeeping
 from arcfold.replay.moments import Change, Fact, JobNews, Life, Moment, Origin, Transition
 from arcfold.replay.narrator import failed, is_alarming
@@ -119,6 +119,8 @@ def _details(moment: Moment) -> dict[str, Any]:
         if moment.resource not in PUBLISHERS:
             origin = _without_bulk(moment.origin, moment.life)
             details["cause"] = describe_origin(origin)
+            if origin.rivals:
+                details["rivals"] = describe_rivals(origin)
             details["event"] = origin.entry and shown_event(origin.entry)
     elif isinstance(moment, JobNews):
         details["event"] = moment.update

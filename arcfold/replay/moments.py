@@ -26,7 +26,8 @@ class Origin(Struct, frozen=True, gc=False):
     asked: Step | None = None  # whose call the entry answers
     move: Step | None = None  # an earlier one of the same decision, through which it came
     timed: bool = False  # a deadline had passed
-    rivals: int = 0  # other facts that came with the entry, and may as well be the cause
+    rivals: int = 0  # other facts since the last decision, which may as well be the cause
+    named: tuple["Origin", ...] = ()  # the latest of those
 
 
 class Moment(Struct, eq=False, gc=False):

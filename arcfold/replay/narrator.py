@@ -83,6 +83,8 @@ class Narrator:
                 self._objects(entry, objects_of(self.log.fold.state, event.kind))
             else:
                 self._fact(entry)
+            if self.log.header.source == "record":  # no decision will come
+                self._origins.decided()
         except (TypeError, AttributeError) as error:  # statuses are not typed
             raise self.log.misfit(error) from None
         return self._told
@@ -98,7 +100,6 @@ class Narrator:
         if runner is None:
             life.over = True
             self._lives.pop(life.name, None)
-            self._origins.forget(life.name)
         elif runner.job:
             life.job = runner.job
 

@@ -1,11 +1,13 @@
 """Finds what made each move due.
 
 A decision records its guards, but not which fact turned them. So the cause is sought among the facts since
-the last decision, leaving out the echoes of our own writes, and where several fit, that is said.
+the last decision, leaving out the echoes of our own writes, and where several fit, the others are named too.
 """
 
 from collections import deque
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -15,9 +17,10 @@ from events.facts import Entry, Step
 from events.notes import DismissRunners, PlanRunners
 from events.objects import AnyObject, PodObject, RunnerObject
 
-# A worker decides this soon after a fact. An older one has been looked at, and moved nothing.
+# A worker that keeps up decides this soon after a fact.
 PROMPT_S = 0.25
-_MOST_RIVALS = 100
+MOST_RIVALS_NAMED = 3
+_MOST_NEWS = 1000
 _DEADLINE, _UNKNOWN = Origin(timed=True), Origin()
 
 
@@ -25,18 +28,19 @@ class Origins:
     """Hears the facts up to a decision, and is then asked about each of its steps in turn."""
 
     def __init__(self) -> None:
-        self._news: deque[Origin] = deque(maxlen=_MOST_RIVALS)
-        self._about: dict[str, Origin] = {}  # the newest, by runner or by machine
+        self._news: deque[Origin] = deque(maxlen=_MOST_NEWS)
+        self._about: dict[str, list[Origin]] = {}  # by runner or by machine
         self._answers: dict[tuple[str, str], Origin] = {}  # by machine and subject
         self._led: dict[str, Origin] = {}  # by runner: the move of this decision that named it
         self._timer: Origin | None = None  # the last move of this decision that a deadline made
-        self._general: Origin | None = None
 
     def hear(self, entry: Entry, about: str = "") -> None:
         if not self._news or self._news[-1].entry is not entry:
             self._news.append(Origin(entry))
         if about:
-            self._about[about] = self._news[-1]
+            own = self._about.setdefault(about, [])
+            if not own or own[-1].entry is not entry:
+                own.append(self._news[-1])
 
     def hear_answer(self, entry: Entry, machine: str, subject: str, asked: Step | None, about: str) -> None:
         if machine in PUBLISHERS:
@@ -44,36 +48,25 @@ class Origins:
         origin = self._answers[machine, subject] = Origin(entry, asked)
         if machine not in BOOKKEEPERS:
             self._news.append(origin)
-            self._about[about] = origin
-
-    def forget(self, runner: str) -> None:
-        """A recording has no decision after which all would be forgotten."""
-        self._about.pop(runner, None)
+            self._about.setdefault(about, []).append(origin)
 
     def of(self, step: Step, at: float, of_runner: bool) -> Origin:
-        about = step.subject if of_runner else step.machine
-        own = self._about.get(about) or self._answers.get((step.machine, step.subject))
-        timed = _has_deadline(step.guard)
-        if own and own.entry and at - own.entry.at <= PROMPT_S:
-            origin = own
-        elif of_runner and about in self._led:
-            origin = self._led[about]
-        elif timed and (of_runner or not self._is_fresh(at)):
-            origin = _DEADLINE
-            if step.machine not in BOOKKEEPERS:
-                self._timer = self._led[about] = Origin(move=step, timed=True)
-        elif self._timer and not self._is_fresh(at):
-            origin = self._timer
-        elif own and (of_runner or not self._is_fresh(at)):
-            origin = own  # the worker was behind
+        if of_runner:
+            return self._of_runner(step, at)
+        answer = self._answers.pop((step.machine, step.subject), None)
+        if _has_deadline(step.guard):
+            origin = self._timed(step, at, self._news)
+            # The machine's next move of this decision follows from this one.
+            self._answers[step.machine, step.subject] = replace(origin, move=step)
+        elif answer:
+            origin = answer
+        elif self._timer and not _is_fresh(self._news, at):
+            origin = _among(self._timer, self._news)
         else:
-            origin = self._general = self._general or self._newest()
-            if timed:
-                origin = replace(origin, timed=True)
-        if not of_runner:
-            for effect in step.effects:
-                if isinstance(effect, PlanRunners | DismissRunners):
-                    self._led.update(dict.fromkeys(effect.names, replace(origin, move=step)))
+            origin = _newest(self._news, self._about.get(step.machine))
+        for effect in step.effects:
+            if isinstance(effect, PlanRunners | DismissRunners):
+                self._led.update(dict.fromkeys(effect.names, replace(origin, move=step)))
         return origin
 
     def decided(self) -> None:
@@ -81,17 +74,49 @@ class Origins:
         self._about.clear()
         self._answers.clear()
         self._led.clear()
-        self._timer = self._general = None
+        self._timer = None
 
-    def _is_fresh(self, at: float) -> bool:
-        newest = self._news[-1].entry if self._news else None
-        return newest is not None and at - newest.at <= PROMPT_S
+    def _of_runner(self, step: Step, at: float) -> Origin:
+        name = step.subject
+        if step.machine in BOOKKEEPERS and (answer := self._answers.get((step.machine, name))):
+            return answer
+        own = self._about.get(name, ())
+        if _has_deadline(step.guard):
+            origin = self._timed(step, at, own)
+            if not origin.entry and step.machine not in BOOKKEEPERS:
+                self._led[name] = replace(origin, move=step)
+            return origin
+        if name in self._led:
+            return _among(self._led[name], own)
+        return _newest(own or self._news)
 
-    def _newest(self) -> Origin:
-        if not self._news or not (newest := self._news[-1].entry):
-            return _UNKNOWN
-        close = sum(each.entry is not None and newest.at - each.entry.at <= PROMPT_S for each in self._news)
-        return replace(self._news[-1], rivals=close - 1)
+    def _timed(self, step: Step, at: float, news: Sequence[Origin]) -> Origin:
+        """A deadline can have passed long ago, and the move have waited for its other conditions."""
+        if _is_fresh(news, at):
+            return replace(_newest(news), timed=True)
+        if step.machine not in BOOKKEEPERS:
+            self._timer = Origin(move=step, timed=True)
+        return _among(_DEADLINE, news) if " and " in step.guard else _DEADLINE
+
+
+def _is_fresh(news: Sequence[Origin], at: float) -> bool:
+    newest = news[-1].entry if news else None
+    return newest is not None and at - newest.at <= PROMPT_S
+
+
+def _newest(news: Sequence[Origin], closest: list[Origin] | None = None) -> Origin:
+    if len(news) < 2:
+        return news[0] if news else _UNKNOWN
+    return _among((closest or news)[-1], news)
+
+
+def _among(origin: Origin, news: Sequence[Origin]) -> Origin:
+    if not news:
+        return origin
+    latest = list(islice(reversed(news), MOST_RIVALS_NAMED + 1))
+    named = [each for each in latest if each.entry is not origin.entry]
+    count = len(news) - (origin.entry is not None and (len(named) < len(latest) or len(news) > len(latest)))
+    return replace(origin, rivals=count, named=tuple(named[:MOST_RIVALS_NAMED])) if count else origin
 
 
 def is_news(old: AnyObject | None, new: AnyObject | None) -> bool:

@@ -65,6 +65,17 @@ def test_a_set_that_serves_has_none():
     assert incidents_of(exported(ci, world)) == []
 
 
+def test_a_later_deletion_is_not_taken_for_the_end():
+    world = World()
+    ci = world.serve()
+    world.fail(CreatePod, Cause.FORBIDDEN, times=1, message="no")
+    world.until_done(ci.queue())
+    [before] = incidents_of(exported(ci, world))
+    ci.uninstall()
+    ci.until_gone()
+    assert incidents_of(exported(ci, world)) == [before]
+
+
 def test_a_cut_is_not_taken_for_the_start_or_the_end(incident, log):
     world, ci = incident
     [whole] = incidents_of(log)

@@ -1,5 +1,7 @@
 """A transition's cause is checked by deciding again without it."""
 
+import json
+
 import pytest
 
 from arcfold.replay.moments import Transition
@@ -10,7 +12,7 @@ from events.facts import Decision
 from specs.fold.engine import Fold
 from specs.fold.older_logs import load_state
 from tests.replay.record_examples import EXAMPLES, INCIDENTS
-from tests.replay.support import START, data_of, example, marks_of
+from tests.replay.support import START, data_of, example, lines_of, marks_of
 
 
 def moves_after(snapshot, facts, at):
@@ -64,3 +66,12 @@ def test_the_recovery_shows_the_start_of_the_probes_job():
     assert '"job-5"' in recovery["cause"]
     assert recovery["event"]["jobs"][0]["stage"] == "JobStarted"
     assert (probing["cause"], probing.get("event")) == ("Its deadline passed.", None)
+
+
+def test_where_a_worker_was_behind_the_other_possible_causes_are_named():
+    lines = lines_of(example("phantom-runners"))
+    index = next(i for i, line in enumerate(lines) if line.get("at") == START + 102.176)
+    lines.insert(index, lines[index] | {"at": START + 102, "event": {"type": "WatcherBack"}})
+    lanes = data_of("".join(json.dumps(line) + "\n" for line in lines))["lanes"]
+    recovery = marks_of(next(lane for lane in lanes if lane["resource"].endswith(".health")))[-1]
+    assert recovery["rivals"] == ["08:01:42.000 A watcher is at work again"]

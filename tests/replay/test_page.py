@@ -1,7 +1,5 @@
 """What the page is given to draw. `test_page_in_browser` uses it."""
 
-import pytest
-
 from arcfold.replay import lanes, marks
 from tests.replay.support import data_of, refusal, run, timeline_of
 

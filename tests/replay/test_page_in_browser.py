@@ -201,8 +201,8 @@ def test_long_names_fit_a_small_screen_and_are_still_told_apart(show):
         for each in ("#chart", "#rows .chosen .name", "#details [open] summary")
         if not is_in_sight(page, each)
     ] == []
-    ends = "[...document.querySelectorAll('#rows .chosen :is(.text, bdi)')].map(e => e.getBoundingClientRect().right)"
-    box, letters = page.value(ends)
+    name = "[...document.querySelectorAll('#rows .chosen :is(.text, bdi)')]"
+    box, letters = page.value(f"{name}.map(e => e.getBoundingClientRect().right)")
     assert letters == pytest.approx(box, abs=1)
 
 

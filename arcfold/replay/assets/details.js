@@ -31,6 +31,7 @@ function momentBody(moment) {
     moment.notes.map((note) => element("p", "", note)),
     moment.output && section("Output", outputBlock(moment.output)),
     moment.cause && section("Cause", element("p", "", arrows(moment.cause))),
+    moment.rivals && section("Or else one of these, which came before the same decision", moment.rivals.map((each) => element("p", "quiet", each))),
     moment.guard && section("Guard", element("code", "", moment.guard)),
     moment.event && section("Event", json(moment.event)),
     moment.commands?.length > 0 && section("Commands and patches", json(moment.commands)),
