@@ -1,7 +1,8 @@
 """Finds the incidents of a log: what went wrong, from when to when, and how it ended.
 
 A fault in Ready, a failing session and a lost watcher last until they are over. A warning, a failed call
-and a failed runner are signs of a moment. Whatever comes within a minute of another is one incident.
+and a failed runner are signs of a moment. Whatever comes within a minute of another is one incident,
+unless the set has recovered between them and the trouble is a new one.
 """
 
 from collections.abc import Iterable, Iterator
@@ -35,7 +36,7 @@ _READY, _SESSION, _WATCHER = "ready", "session", "watcher"
 
 
 class Rank(IntEnum):
-    """The first sign of the highest rank names an incident."""
+    """The first sign of the highest rank names an incident; of faults in Ready, the present or the longest."""
 
     FAILED_CALL = 0
     FAILED_POD = 1
@@ -85,6 +86,8 @@ class Incidents:
         self._met_while_leaving = False  # the last incident had a sign while the set was being deleted
         self._repairs: dict[str, tuple[Note, Life | None]] = {}  # the latest of each kind
         self._generation = 0
+        self._fault: ReadyChange | None = None  # the present one
+        self._longest: tuple[float, ReadyChange] | None = None  # of the last incident's faults
         self._key = f"{log.header.namespace}/{log.header.name}"
 
     def watch(self, moments: Iterable[Moment]) -> Iterator[Moment]:
@@ -144,13 +147,14 @@ class Incidents:
             if step and any(isinstance(each, RegisterScaleSet) for each in step.effects):
                 self._repair("registration", where, f"The set was registered as scale set {found.id}.")
         elif self._found and self._is_near(moment.at) and (output := output_of(moment)):
-            self._found[-1].output = output
+            self._found[-1].output = self._found[-1].output or output
 
     def _change(self, moment: Change) -> None:
         seen = moment.object
         if isinstance(seen, SetObject):
             if moment.target == GONE:
                 self._reconciling = False
+                self._leave_fault(moment.at)
                 self._end(moment, "The set was deleted.", *self._lasting, also=self._met_while_leaving)
             elif moment.source and seen.generation > self._generation and not seen.deleting:
                 self._repair("edit", moment, f"The set was edited; its image is {seen.spec.template.image}.")
@@ -164,15 +168,31 @@ class Incidents:
     def _ready(self, moment: ReadyChange) -> None:
         self._reconciling = moment.reason == Reason.RECONCILING
         self._is_intended = moment.reason in _INTENDED
+        self._leave_fault(moment.at)
         if self._reconciling:
             self._note_cause(moment)
         elif moment.ok or self._is_intended:
             self._note_cause(moment)
             self._end(moment, f"Ready became {moment.reason}.", _READY)
         else:
-            found = stored(moment.reason, moment.message, self._key)
-            self._sign(moment, Rank.NOT_READY, moment.reason, found.evidence, found.fix, at=moment.since)
+            evidence = stored(moment.reason, moment.message, self._key).evidence
+            self._sign(moment, Rank.NOT_READY, moment.reason, evidence, at=moment.since)
             self._lasting.add(_READY)
+            self._fault = moment
+            self._name_after(moment)
+
+    def _leave_fault(self, at: float) -> None:
+        if self._fault:
+            if not self._longest or at - self._fault.since > self._longest[0]:
+                self._longest = at - self._fault.since, self._fault
+            self._fault = None
+            self._name_after(self._longest[1])
+
+    def _name_after(self, fault: ReadyChange) -> None:
+        incident, found = self._found[-1], stored(fault.reason, fault.message, self._key)
+        incident.reason, incident.evidence, incident.fix = map(
+            one_line, (fault.reason, found.evidence, found.fix)
+        )
 
     def _fact(self, moment: Fact) -> None:
         match event := moment.entry.event:
@@ -203,21 +223,15 @@ class Incidents:
         rank: Rank,
         reason: str,
         text: str,
-        fix: str = "",
         *,
         at: float = 0.0,
         again: bool = True,
     ) -> Incident:
         """`again` counts it if the incident has such a sign already."""
         at, reason, text = at or moment.at, one_line(reason), one_line(text)
-        incident = self._incident_at(at, rank)
+        incident = self._incident_at(at, rank, reason)
         if rank > incident.rank:
-            incident.rank, incident.reason, incident.evidence, incident.fix = (
-                rank,
-                reason,
-                text,
-                one_line(fix),
-            )
+            incident.rank, incident.reason, incident.evidence = rank, reason, text
         leaving = self._log.fold.state.set
         self._met_while_leaving = leaving is not None and leaving.deleting and not incident.outage
         incident.since = min(incident.since, at)
@@ -236,14 +250,18 @@ class Incidents:
             )
         return incident
 
-    def _incident_at(self, at: float, rank: Rank) -> Incident:
+    def _incident_at(self, at: float, rank: Rank, reason: str) -> Incident:
         if self._found and self._is_near(at):
             last = self._found[-1]
-            if last.outage or rank < Rank.CUT_OFF or at - last.since <= LONGEST_PRELUDE_S:
+            if last.outage:
+                if last.until is None or any(each.reason == reason for each in last.signs):
+                    return last
+            elif rank < Rank.CUT_OFF or at - last.since <= LONGEST_PRELUDE_S:
                 return last
         if len(self._found) >= 2 * MOST_INCIDENTS:
             self._found, self._left_out = self.gravest()
         self._repairs.clear()
+        self._longest = None
         self._found.append(Incident(at, at))
         return self._found[-1]
 

@@ -22,8 +22,8 @@ def main():
         with open_log(str(ROOT / "examples" / "phantom-runners.jsonl")) as log:
             write_page(log, Selection(), math.inf, str(page))
         browser.open(page)
-        browser.click("#rows .row:has(.troubled) .mark.alarm")
-        browser.until("!!document.querySelector('#details details[open] pre')")
+        browser.click("#rows .jobs:has(.troubled) .name")
+        browser.until("!!document.querySelector('#details .causes')")
         (ROOT / "docs" / "images" / "replay.png").write_bytes(browser.screenshot())
 
 

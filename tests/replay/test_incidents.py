@@ -76,6 +76,23 @@ def test_a_later_deletion_is_not_taken_for_the_end():
     assert incidents_of(exported(ci, world)) == [before]
 
 
+def test_an_outage_is_named_after_its_longest_fault_and_another_fault_is_another_outage():
+    world = World()
+    ci = world.serve()
+    ci.edit(spec={"minRunners": 5, "maxRunners": 1})
+    ci.until_ready("InvalidSpec")
+    world.run(30)
+    ci.edit(spec={"minRunners": 0, "runnerGroup": "absent"})
+    ci.until_ready("RunnerGroupNotFound")
+    assert [each["reason"] for each in incidents_of(exported(ci, world))] == ["RunnerGroupNotFound"]
+    ci.edit(spec={"runnerGroup": "Default"})
+    ci.until_ready()
+    world.kubelet.set_fate(fates.Deprecated())
+    ci.queue()
+    ci.until_ready("RunnerOutdated")
+    assert [each["reason"] for each in incidents_of(exported(ci, world))] == ["InvalidSpec", "RunnerOutdated"]
+
+
 def test_a_cut_is_not_taken_for_the_start_or_the_end(incident, log):
     world, ci = incident
     [whole] = incidents_of(log)

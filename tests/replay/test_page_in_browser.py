@@ -69,7 +69,7 @@ def is_in_sight(page, selector):
         ("scale-set-gone", ("ScaleSetGone", "08:00:31.520 to 08:00:31.769", "HTTP 404", "as scale set 2")),
         ("secret-gone", ("CredentialsMissing", "does not exist", "ScaleSetOrphaned", "The set was deleted")),
         ("phantom-runners", ("08:00:32 to 08:01:42", "Permission denied", "5 jobs waited", "as a probe")),
-        ("deprecated-runner", ("too old", "2 jobs waited", "6m3s", "RunnerFailed ×4", "runner:updated")),  # noqa: RUF001
+        ("deprecated-runner", ("too old", "2 jobs waited", "6m3s", "RunnerFailed", "runner:updated")),
     ],
 )
 def test_it_opens_with_the_incident_even_on_a_small_screen(show, name, told):

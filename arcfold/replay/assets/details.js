@@ -54,9 +54,9 @@ async function resourcePanel(lane, index) {
   const pages = [["Earlier", first - 1], ["Later", first + log.block]].filter(([, to]) => to in lane.marks);
   const jobs = lane.runner ? jobLanes.filter((each) => each.record.runner === lane.name) : [];
   return {
-    title: lane.name,
+    title: lane.runner ? lane.name : lane.resource,
     body: [
-      element("p", "quiet", lane.resource, lane.probe && ", a probe", lane.job && !jobs.length && `, job ${lane.job}`),
+      element("p", "quiet", lane.runner ? lane.resource : lane.name, lane.probe && ", a probe", lane.job && !jobs.length && `, job ${lane.job}`),
       jobs.map((job) => element("p", "", "It took ", laneLink(job), job.record.repository && ` of ${job.record.repository}`, ".")),
       element("div", "entries", entries),
       folded > 0 && element("p", "", button("link", "unfold", () => go({ routine: "1" }), `Show ${number(folded)} more: status writes and retries`)),

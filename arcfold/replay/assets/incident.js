@@ -4,7 +4,7 @@ const MOST_JOBS_LISTED = 10;
 
 const section = (title, ...content) => [element("h3", "", title), content];
 const laneLink = (lane, text = lane.name, at = NaN) => button("link", `${lane.key} ${at} ${text}`, () => follow(lane, at), text);
-const signName = (sign) => sign.reason + (sign.times > 1 ? ` ×${number(sign.times)}` : "");
+const signName = (sign) => sign.reason + (sign.times > 1 ? `\u00a0×${number(sign.times)}` : "");
 const showIncident = (each) => go({ ...NO_CHOICE, incident: iso(each.since), panel: "incident" });
 
 function timesOf({ since, until }) {
@@ -16,7 +16,7 @@ function timesOf({ since, until }) {
 
 function cutOf({ since, olderThanLog }) {
   if (since >= log.start - 0.001) return "";
-  return olderThanLog ? "It began before this log does, and perhaps with another reason." : "It began before the span that is drawn.";
+  return olderThanLog ? "It began before this log does, and perhaps with another reason." : "It began before the span that is drawn, and earlier jobs are not counted.";
 }
 
 function jobsSummary(lanes, none) {
