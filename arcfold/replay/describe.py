@@ -1,5 +1,6 @@
 """Puts moments in words. What strangers wrote comes out as one line, with no control characters."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from arcfold.replay.moments import (
@@ -46,8 +47,9 @@ def one_line(text: str) -> str:
     """A long one loses its middle, since an error and its fix come last."""
     if not text.isprintable():
         text = " ".join(printable(text).split())
-    half = _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[: half - 1]}…{text[-half:]}"
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    return f"{text[: _LONGEST_TEXT // 2 - 1]}…{text[-_LONGEST_TEXT // 2 :]}"
 
 
 def output_of(moment: Moment) -> str:
@@ -67,7 +69,18 @@ def output_of(moment: Moment) -> str:
 
 
 def describe(moment: Moment) -> Words:
+    if isinstance(moment, Transition):  # by far the commonest
+        step = moment.step
+        what, why = _move(step.source, step.target, step.guard)
+        return Words(
+            what, why, tuple([one_line(_effect(each) + _answer(each, moment)) for each in step.effects])
+        )
     return _cleaned(*_describe(moment))
+
+
+@lru_cache(maxsize=4096)
+def _move(source: str, target: str, guard: str) -> tuple[str, str]:
+    return one_line(f"{source} -> {target}"), one_line(guard)
 
 
 def describe_step(step: f.Step) -> Words:
@@ -118,8 +131,10 @@ def describe_event(event: f.Event, asked: f.Step | None = None) -> str:
 
 
 def call_of(step: f.Step | None) -> str:
-    effects = step.effects if step else ()
-    return next((type(each).__name__ for each in effects if isinstance(each, c.Call)), "a call")
+    for effect in step.effects if step else ():
+        if isinstance(effect, c.Call):
+            return type(effect).__name__
+    return "a call"
 
 
 def _update(update: JobUpdate) -> str:
@@ -128,7 +143,7 @@ def _update(update: JobUpdate) -> str:
 
 
 def _cleaned(what: str, why: str, details: tuple[str, ...]) -> Words:
-    return Words(one_line(what), one_line(why), tuple(one_line(each) for each in details if each))
+    return Words(one_line(what), one_line(why), tuple([one_line(each) for each in details if each]))
 
 
 def of_job(job: Job) -> str:
@@ -137,9 +152,6 @@ def of_job(job: Job) -> str:
 
 def _describe(moment: Moment) -> Words:
     match moment:
-        case Transition(step=step):
-            effects = (_effect(each) + _answer(each, moment) for each in step.effects)
-            return Words(f"{step.source} -> {step.target}", step.guard, tuple(effects))
         case Answer(entry=f.Entry(event=f.Outcome() as outcome)):
             call = call_of(moment.asked.step if moment.asked else None)
             return Words(f"{call} was answered", "", (_outcome(outcome),))

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import msgspec
+
 from arcfold.replay.describe import one_line
 from arcfold.replay.story import is_job
 from arcfold.replay.timeline import Selection
@@ -21,6 +23,7 @@ MOST_JOBS = 5_000  # that had no trouble, and as many others
 LONG_WAIT_S = 30.0
 COUNTS = ("waiting", "starting", "ready", "busy")
 
+_UNUSED = JobRecord("", "", 0)  # nothing reads the ledger's items here
 _OF_JOBS = (Decision, MessageReceived, SessionOpened, Checkpoint, EpochBegan)
 
 
@@ -31,7 +34,7 @@ class Jobs(Ledger):
         super().__init__(log.fold)
         self.left_out = 0
         self._log, self._selection = log, selection
-        self._kept: dict[bool, list[dict[str, Any]]] = {False: [], True: []}  # by whether they had trouble
+        self._kept: dict[bool, list[tuple[float, msgspec.Raw]]] = {False: [], True: []}  # by trouble
 
     def see(self, entry: Entry) -> None:
         if not isinstance(entry.event, _OF_JOBS):
@@ -58,23 +61,32 @@ class Jobs(Ledger):
         stories = (self._book.stories[job_id] for job_id in self._book.waiting)
         return [(story.job, story.assignments[0]) for story in stories if story.assignments]
 
-    def rows(self, end: float) -> list[dict[str, Any]]:
+    def rows(self, end: float) -> list[msgspec.Raw]:
         """Once, when the log has been read."""
         self.unfinished(end)
-        return sorted(
-            [*self._kept[False], *self._kept[True]], key=lambda row: row["assigned"] or row["started"] or 0
-        )
+        return [row for _, row in sorted([*self._kept[False], *self._kept[True]], key=lambda each: each[0])]
+
+    def pass_time(self, now: float) -> None:
+        """What jobs wait for takes a count of the runners at each decision, which only the page needs."""
+        if self._selection:
+            super().pass_time(now)
+        while (due := self.next_deadline) is not None and due <= now:
+            self._close(next(iter(self._book.withdrawn)), now)
 
     def _record(self, story: Story, now: float) -> JobRecord:
-        record = super()._record(story, now)
         is_over = story.job.id not in self._book.stories
         ended = (story.ended_at if story.runner else story.withdrawn_at) or (now if is_over else None)
-        if self._is_wanted(story, ended):
-            troubled = bool(story.lost or story.trouble) or (record.wait_ms or 0) >= LONG_WAIT_S * 1000
-            if len(self._kept[troubled]) < MOST_JOBS:
-                self._kept[troubled].append(_row(story, record, ended) | {"troubled": troubled})
-            else:
-                self.left_out += 1
+        if not self._is_wanted(story, ended):
+            return _UNUSED
+        began = story.assignments[0] if story.assignments else story.started_at
+        waited = (story.started_at or ended or now) - began if began else 0.0
+        troubled = bool(story.lost or story.trouble) or waited >= LONG_WAIT_S
+        if len(self._kept[troubled]) >= MOST_JOBS:
+            self.left_out += 1
+            return _UNUSED
+        record = super()._record(story, now)
+        row = _row(story, record, ended) | {"troubled": troubled or bool(story.trouble)}
+        self._kept[troubled].append((began, msgspec.Raw(msgspec.json.encode(row))))
         return record
 
     def _is_wanted(self, story: Story, ended: float | None) -> bool:
@@ -83,6 +95,8 @@ class Jobs(Ledger):
             return False
         if selection.job and not is_job(story.job, selection.job):
             return False
+        if not selection.resource:
+            return True
         names = (("Job", story.job.id), (Kind.RUNNER, story.runner), (Kind.POD, story.runner))
         return any(selection.takes(*each) for each in names)
 

@@ -37,7 +37,8 @@ class Gatherer:
         self._jobs, self._incidents = Jobs(log, selection), Incidents(self._narrator, selection.since)
         self._decided = log.header.source == "export"
         self._lanes: dict[tuple[str, str], Lane] = {}
-        self._runners: dict[str, Lane] = {}
+        self._runners: dict[Life, Lane] = {}
+        self._unplaced: dict[Life, list[Moment]] = {}
         self._finished: list[tuple[float, msgspec.Raw]] = []
         self._seen: Counter[bool] = Counter()  # runners, by whether they are troubled
         self._ready: list[dict[str, Any]] = []
@@ -58,10 +59,10 @@ class Gatherer:
                 self._incidents.see(moment)
             if start is not None:
                 for moment in moments:
-                    self._place(moment)
+                    self._take(moment)
                 for moment in moments:
                     if moment.life and moment.life.over:
-                        self._finish(moment.life.name)
+                        self._finish(moment.life)
                 if not self._decided or isinstance(entry.event, _COUNTS_CHANGE):
                     self._count(at)
         # Jobs go on waiting while the log is silent.
@@ -73,8 +74,8 @@ class Gatherer:
         if start is None:
             start = min(end, max(self._selection.since, log.first_at))
             self._begin(start)
-        for name in list(self._runners):
-            self._finish(name)
+        for life in list(self._unplaced):
+            self._finish(life)
         lanes = sorted(self._lanes.values(), key=lambda lane: display_order(lane.resource))
         shown = [lane.as_data() for lane in lanes if self._selection.takes(lane.resource, lane.name)]
         demand = "Waiting jobs" if self._decided else "Replicas asked for"
@@ -124,14 +125,35 @@ class Gatherer:
 
     def _lane(self, resource: str, name: str, life: Life | None) -> Lane:
         if life:
-            if life.name not in self._runners:
+            if life not in self._runners:
                 # A recording also holds the pod of ARC's listener, once that fails.
                 kind = Kind.POD if life.name in self._log.fold.state.listeners else Kind.RUNNER
-                self._runners[life.name] = Lane(kind, life.name, life)
-            return self._runners[life.name]
+                self._runners[life] = Lane(kind, life.name, life)
+                self._unplaced.setdefault(life, [])
+            return self._runners[life]
         if (resource, name) not in self._lanes:
             self._lanes[resource, name] = Lane(resource, name, None)
         return self._lanes[resource, name]
+
+    def _take(self, moment: Moment) -> None:
+        """A runner's moments wait for its end, since most runners of a long log are left out."""
+        life = moment.life
+        if not (life and self._decided):
+            self._place(moment)
+            return
+        waiting = self._unplaced.setdefault(life, [])
+        # The runner's object only echoes its moves, until it is deleted or in trouble.
+        if (
+            type(moment) is Change
+            and moment.resource == Kind.RUNNER
+            and not (moment.object.deleting or life.troubled)
+        ):
+            return
+        waiting.append(moment)
+        if len(waiting) >= BLOCK:
+            for each in waiting:
+                self._place(each)
+            waiting.clear()
 
     def _place(self, moment: Moment) -> None:
         resource, phase = moment.resource, None
@@ -156,17 +178,27 @@ class Gatherer:
             return
         self._lane(resource, moment.name, moment.life).add(moment, phase)
 
-    def _finish(self, name: str) -> None:
-        lane = self._runners.pop(name, None)
-        if not lane or not lane.life or not self._selection.takes_runner(lane.life):
+    def _finish(self, life: Life) -> None:
+        waiting = self._unplaced.pop(life, None)
+        if waiting is None:
             return
-        self._seen[lane.life.troubled] += 1
-        if self._seen[lane.life.troubled] <= MOST_RUNNERS:
-            if lane.life.over:
-                lane.enter(self._log.last_at, "")
-            data = lane.as_data()
-            began = min((each[0] for each in (*lane.phases[:1], *lane.marks[:1])), default=0.0)
-            self._finished.append((began, msgspec.Raw(msgspec.json.encode(data))))
+        if self._selection.takes_runner(life):
+            self._seen[life.troubled] += 1
+            if self._seen[life.troubled] <= MOST_RUNNERS:
+                for moment in waiting:
+                    self._place(moment)
+                self._keep(life)
+        self._runners.pop(life, None)
+        self._unplaced.pop(life, None)
+
+    def _keep(self, life: Life) -> None:
+        if not (lane := self._runners.get(life)):
+            return
+        if life.over:
+            lane.enter(self._log.last_at, "")
+        data = lane.as_data()
+        began = min((each[0] for each in (*lane.phases[:1], *lane.marks[:1])), default=0.0)
+        self._finished.append((began, msgspec.Raw(msgspec.json.encode(data))))
 
     def _observe(self, name: str, phase: str) -> None:
         self._looks[self._observed.pop(name, "")] -= 1

@@ -13,11 +13,13 @@ from arcfold.replay.narrator import failed, is_alarming
 from arcfold.replay.roles import OPTIONAL, PUBLISHERS
 from arcfold.report.looks import GONE, looks_bad
 from arcfold.report.words import MOST_NAMED
-from events.facts import Checkpoint, Entry, MessageReceived, SessionFailed
+from events.facts import Checkpoint, Entry, MessageReceived, Observed, SessionFailed
 from events.objects import Kind
 
 MOST_MARKS = 20_000  # in one lane
 BLOCK = 100  # marks whose details are packed together, and unpacked on a click
+
+_WITH_OUTPUT = frozenset({Kind.RUNNER, Kind.POD})
 
 # A mark's weight.
 ROUTINE, FACT, MOVE, TROUBLE = -1, 0, 1, 2
@@ -82,13 +84,19 @@ class Lane:
 
     def _pack(self) -> None:
         block, self._open = self._open[:BLOCK], self._open[BLOCK:]
-        weights = [ROUTINE if self._retries.hides(each) else _weight(each) for each in block]
+        weights = [_weight(each) for each in block]
+        # A healthy runner with few moments has no retries to speak of.
+        if not self.life or self.life.troubled or self.blocks or self._open:
+            weights = [
+                ROUTINE if self._retries.hides(each) else weight
+                for each, weight in zip(block, weights, strict=True)
+            ]
         self._retries.ended.clear()
         self.marks += [(round(each.at, 3), weight) for each, weight in zip(block, weights, strict=True)]
         if self.life and not self._trouble and TROUBLE in weights:
             words = describe(block[weights.index(TROUBLE)])
             self._trouble = "; ".join(words.details) or words.what
-        packed = zlib.compress(msgspec.json.encode([_details(each) for each in block]), 3)
+        packed = zlib.compress(msgspec.json.encode(_details(block)), 1)
         self.blocks.append(base64.b64encode(packed).decode())
 
 
@@ -105,32 +113,45 @@ def _weight(moment: Moment) -> int:
     return TROUBLE if isinstance(moment, Fact) and isinstance(moment.entry.event, SessionFailed) else FACT
 
 
-def _details(moment: Moment) -> dict[str, Any]:
-    words = describe(moment)
-    details: dict[str, Any] = {
-        "resource": one_line(moment.resource),
-        "what": words.what,
-        "notes": words.details,
-    }
-    if isinstance(moment, Transition):
-        details["guard"], details["commands"] = words.why, moment.step.effects
-        details["outcome"] = moment.outcome and moment.outcome.event
-        # A status follows from all that is known, and is written when its turn comes.
-        if moment.resource not in PUBLISHERS:
-            origin = _without_bulk(moment.origin, moment.life)
-            details["cause"] = describe_origin(origin)
-            if origin.rivals:
-                details["rivals"] = describe_rivals(origin)
-            details["event"] = origin.entry and shown_event(origin.entry)
-    elif isinstance(moment, JobNews):
-        details["event"] = moment.update
-    elif isinstance(moment, Change):
-        details["event"] = moment.object
-    elif isinstance(moment, Fact):
-        details["event"] = shown_event(moment.entry)
-    if moment.life and (output := output_of(moment)):
-        details["output"] = output
-    return details
+def _details(block: list[Moment]) -> list[dict[str, Any]]:
+    """An event is given once. Where it comes again, `eventOf` has the index and the key of the first."""
+    found: list[dict[str, Any]] = []
+    given: dict[int, tuple[int, str]] = {}  # by the entry's id
+    causes: dict[int, str] = {}  # by the origin's id
+    for index, moment in enumerate(block):
+        what, why, notes = describe(moment)
+        details: dict[str, Any] = {"resource": one_line(moment.resource), "what": what, "notes": notes}
+        found.append(details)
+        if isinstance(moment, Transition):
+            details["guard"], details["commands"] = why, moment.step.effects
+            # A status follows from all that is known, and is written when its turn comes.
+            if moment.resource not in PUBLISHERS:
+                origin = _without_bulk(moment.origin, moment.life)
+                if id(moment.origin) not in causes:
+                    causes[id(moment.origin)] = describe_origin(origin)
+                details["cause"] = causes[id(moment.origin)]
+                if origin.rivals:
+                    details["rivals"] = describe_rivals(origin)
+                if (entry := moment.origin.entry) and id(entry) in given:
+                    details["eventOf"] = given[id(entry)]
+                elif origin.entry:
+                    details["event"], given[id(entry)] = shown_event(origin.entry), (index, "event")
+            if moment.outcome:
+                details["outcome"], given[id(moment.outcome)] = moment.outcome.event, (index, "outcome")
+        elif isinstance(moment, JobNews):
+            details["event"] = moment.update
+        elif isinstance(moment, Change):
+            if id(moment.entry) in given:
+                details["eventOf"] = given[id(moment.entry)]
+            elif isinstance(moment.entry.event, Observed):
+                details["event"], given[id(moment.entry)] = moment.entry.event, (index, "event")
+            else:
+                details["event"] = moment.object
+        elif isinstance(moment, Fact):
+            details["event"] = shown_event(moment.entry)
+        if moment.life and moment.resource in _WITH_OUTPUT and (output := output_of(moment)):
+            details["output"] = output
+    return found
 
 
 def _without_bulk(origin: Origin, life: Life | None) -> Origin:

@@ -228,9 +228,10 @@ class Narrator:
 
 
 def is_alarming(step: f.Step) -> bool:
-    return step.target in TROUBLED_PHASES or any(
-        type(each) in _ALARMS or (isinstance(each, RecordEvent) and each.warning) for each in step.effects
-    )
+    for effect in step.effects:
+        if type(effect) in _ALARMS or (type(effect) is RecordEvent and effect.warning):
+            return True
+    return step.target in TROUBLED_PHASES
 
 
 def is_trouble(outcome: f.Outcome) -> bool:

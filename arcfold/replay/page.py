@@ -16,6 +16,7 @@ from arcfold.replay.printing import title
 from arcfold.replay.timeline import Selection
 from arcfold.replay.walk import Log
 
+_DATA = "\0"
 # They share one scope, and the last one starts the page.
 _SCRIPTS = (
     "base.js",
@@ -31,7 +32,7 @@ _SCRIPTS = (
 
 def write_page(log: Log, selection: Selection, until: float, path: str) -> None:
     """`-` is standard output."""
-    data = msgspec.json.encode(Gatherer(log, selection).gather(until)).decode()
+    data = msgspec.json.encode(Gatherer(log, selection).gather(until))
     style, script = _asset("page.css"), "".join(map(_asset, _SCRIPTS))
     name, _, origin = title(log).partition(": ")
     page = Template(_asset("page.html")).substitute(
@@ -41,13 +42,17 @@ def write_page(log: Log, selection: Selection, until: float, path: str) -> None:
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
         style=style,
         script=script,
-        data=data.replace("<", "\\u003c"),
+        data=_DATA,
     )
+    # The data is nearly all of a page, so it is not copied into the text.
+    head, _, tail = page.rpartition(_DATA)
+    parts = head.encode(), data.replace(b"<", b"\\u003c"), tail.encode()
     if path == "-":
-        sys.stdout.buffer.write(page.encode())
+        sys.stdout.buffer.writelines(parts)
         return
     try:
-        Path(path).write_bytes(page.encode())
+        with Path(path).open("wb") as out:
+            out.writelines(parts)
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
 

@@ -95,5 +95,7 @@ function matcher(query) {
 
 async function unpack(block) {
   const bytes = Uint8Array.from(atob(block), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  const moments = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  for (const moment of moments) moment.event ??= moment.eventOf && moments[moment.eventOf[0]][moment.eventOf[1]];
+  return moments;
 }
