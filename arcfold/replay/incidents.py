@@ -228,7 +228,7 @@ class Incidents:
         again: bool = True,
     ) -> Incident:
         """`again` counts it if the incident has such a sign already."""
-        at, reason, text = at or moment.at, one_line(reason), one_line(text)
+        at, reason, text = at if 0 < at < moment.at else moment.at, one_line(reason), one_line(text)
         incident = self._incident_at(at, rank, reason)
         if rank > incident.rank:
             incident.rank, incident.reason, incident.evidence = rank, reason, text

@@ -3,7 +3,9 @@ import json
 
 import pytest
 
+from events.commands import CreatePod
 from events.facts import EpochBegan, Listed, Observed, PictureComplete, Vanished
+from events.failures import Cause
 from events.logfile import Header, write_log
 from tests.replay.record_examples import play
 from tests.replay.recording import exported
@@ -46,3 +48,22 @@ def hostile_log():
     ci.until_ready("RunnersFailing", within=120)
     # Past the scrubbing that the controller does: a log may come from anyone.
     return exported(ci, world).replace(b"MARK", json.dumps(HOSTILE)[1:-1].encode())
+
+
+@pytest.fixture(scope="package")
+def three_troubles():
+    world = World()
+    ci = world.serve()
+    world.fail(CreatePod, Cause.FORBIDDEN, times=1, message="no")
+    world.until_done(ci.queue())
+    world.run(200)
+    with world.kubelet.set_fate(fates.Crash(message="broken")):
+        jobs = ci.queue(3)
+        ci.until_ready("RunnersFailing")
+    world.until_done(jobs)
+    world.run(200)
+    [job] = ci.queue(duration_s=None)
+    world.until_running([job])
+    world.kubelet.oom_kill(ci.pod_of(job))
+    world.run(90)
+    return exported(ci, world)

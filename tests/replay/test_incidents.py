@@ -112,25 +112,6 @@ def test_the_timeline_ends_with_the_incidents_and_their_true_start(incident):
     assert (found["since"], found["until"]) == ("2027-01-15T08:00:32.809Z", None)
 
 
-@pytest.fixture(scope="module")
-def three_troubles():
-    world = World()
-    ci = world.serve()
-    world.fail(CreatePod, Cause.FORBIDDEN, times=1, message="no")
-    world.until_done(ci.queue())
-    world.run(200)
-    with world.kubelet.set_fate(fates.Crash(message="broken")):
-        jobs = ci.queue(3)
-        ci.until_ready("RunnersFailing")
-    world.until_done(jobs)
-    world.run(200)
-    [job] = ci.queue(duration_s=None)
-    world.until_running([job])
-    world.kubelet.oom_kill(ci.pod_of(job))
-    world.run(90)
-    return exported(ci, world)
-
-
 def test_troubles_far_apart_are_told_apart(three_troubles):
     found = incidents_of(three_troubles)
     assert [each["reason"] for each in found][1:] == ["RunnersFailing", "JobLost"]

@@ -78,6 +78,17 @@ def test_it_opens_with_the_incident_even_on_a_small_screen(show, name, told):
     assert page.value("document.getElementById('incident').getBoundingClientRect().bottom") < 450
 
 
+def test_of_several_incidents_the_gravest_comes_first_and_each_can_be_reached(show, three_troubles):
+    page = show(three_troubles)
+    assert (text(page, "#incident h2"), "2 of 3" in text(page, "#incident")) == ("RunnersFailing", True)
+    page.click("#incident [data-key=zoom]")
+    assert text(page, "#count").startswith("3 of 5 jobs")
+    page.click("#incident [aria-label='Later incident']")
+    assert (text(page, "#incident h2"), "1 job lost" in text(page, "#incident")) == ("JobLost", True)
+    page.press("Enter")
+    assert "1 of 3" in text(page, "#incident")
+
+
 def test_a_later_span_tells_when_the_incident_really_began(show):
     page = show("phantom-runners", "--since", "+60s", "--until", "+80s")
     assert "since 08:00:32 UTC, and not over" in text(page, "#incident")
@@ -192,6 +203,7 @@ def test_long_names_fit_a_small_screen_and_are_still_told_apart(show):
     name = b"linux-x64-ubuntu-2404-gpu-large-production-eu"
     page = show(example("phantom-runners").replace(b'"linux', b'"' + name), size=(720, 450))
     page.type("#filter", "5m2kn")
+    assert is_in_sight(page, "#rows .name")
     page.press("Enter", "ArrowRight")
     page.until(OPEN_ENTRY)
     for selector in ("html", "#details"):

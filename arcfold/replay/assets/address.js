@@ -56,7 +56,8 @@ function zoomedTo(from, to) {
 }
 
 function zoomedAround(from, to) {
-  const room = Math.max((to - Math.max(from, whole[0])) * 0.1, 0.05);
+  // What took a mere moment is seen among what surrounds it.
+  const room = to - from < 0.1 ? 5 : Math.max((to - Math.max(from, whole[0])) * 0.1, 0.05);
   return zoomedTo(Math.max(from - room, whole[0]), Math.min(to + room, whole[1]));
 }
 

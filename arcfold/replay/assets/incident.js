@@ -53,6 +53,7 @@ function drawIncident() {
     return Object.assign(button("", key, () => go({ ...NO_CHOICE, ...sight, incident: iso(next.since) }), text), { ariaLabel: key });
   };
   const others = incident.signs.filter((sign) => sign.reason !== incident.reason || sign.times > 1);
+  const lost = jobsLostIn(incident);
   const causes = incident.ending.length > 1 ? incident.ending.slice(0, -1) : incident.ending;
   $("incident").className = incident.outage ? "outage" : "warning";
   redraw(
@@ -75,7 +76,7 @@ function drawIncident() {
     element(
       "dl",
       "",
-      fact("Jobs", jobsSummary(jobsHeldUpBy(incident), noJobsWaited())),
+      fact("Jobs", lost.length > 0 && [`${counted(lost.length, "job")} lost, first `, laneLink(lost[0]), ". "], jobsSummary(jobsHeldUpBy(incident), noJobsWaited())),
       fact("Warnings", others.map(signName).join(", ") || "No other."),
       fact("How it ended", causes.map((note) => note.text).join(" ") || (incident.until === null ? "It has not." : "Nothing further went wrong.")),
     ),
@@ -104,7 +105,7 @@ function jobList(lanes) {
 }
 
 function incidentPanel() {
-  const held = jobsHeldUpBy(incident);
+  const [held, lost] = [jobsHeldUpBy(incident), jobsLostIn(incident)];
   const other = (each) =>
     element("li", "", element("time", "", when(each.since, 0)), each === incident ? element("b", "", each.reason) : button("link", `${each.since}`, () => showIncident(each), each.reason));
   return {
@@ -115,6 +116,7 @@ function incidentPanel() {
       incident.output && section("A runner's last output", outputBlock(incident.output)),
       section("What went wrong", element("ul", "notes", incident.signs.toSorted((a, b) => a.at - b.at).map((sign) => noteItem(sign, signName(sign))))),
       incident.ending.length > 0 && section("How it ended", element("ul", "notes", incident.ending.map((note) => noteItem(note, "")))),
+      lost.length > 0 && section("Jobs that were lost", jobList(lost)),
       section("Jobs that waited", held.length ? jobList(held) : element("p", "", noJobsWaited())),
       incident.outage && log.knowsJobs && element("p", "quiet", "Jobs that GitHub held back, and had not assigned yet, are in no log."),
       log.incidents.length > 1 && section("All incidents", element("ul", "notes", log.incidents.map(other))),

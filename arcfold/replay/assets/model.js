@@ -84,6 +84,8 @@ for (const lane of allLanes) {
 
 const byWait = (one, other) => (other.record.wait ?? 0) - (one.record.wait ?? 0);
 const jobsHeldUpBy = (incident) => jobLanes.filter((lane) => heldUpBy(incident, lane.record)).sort(byWait);
+const jobsLostIn = ({ since, until }) =>
+  jobLanes.filter(({ record }) => record.lost && record.ended >= since - 1 && record.ended <= (until ?? Infinity) + 1);
 const lengthOf = (incident) => (incident.until ?? log.end) - incident.since;
 const gravestIncident = log.incidents.toSorted((one, other) => other.rank - one.rank || lengthOf(other) - lengthOf(one))[0];
 

@@ -64,14 +64,19 @@ function onKey(event) {
 }
 
 function start() {
-  $("span").textContent = log.events ? `${dated(log.start)} to ${dated(log.end)} UTC` : "no events";
+  const [first, last] = [dated(log.start), dated(log.end)];
+  $("span").textContent = log.events ? `${first} to ${last.replace(first.slice(0, 11), "")} UTC` : "no events";
   $("ready-row").hidden = !log.ready.length;
   $("longest").parentElement.hidden = !jobLanes.length;
   const groups = Object.entries(GROUPS).filter(([group]) => allLanes.some((lane) => lane.group === group));
   redraw($("groups"), [["", "All"], ...groups].map(([show, name]) => button("", show, () => filterBy({ show }), name)));
   const tones = { waiting: "held up", starting: "starting", ready: "ready", busy: "busy", leaving: "leaving", trouble: "trouble" };
   redraw($("phases"), Object.entries(tones).map(([tone, name]) => toned(element("li", "", name), tone)));
-  $("filter").oninput = () => filterBy({ q: $("filter").value }, "typing");
+  $("filter").oninput = () => {
+    filterBy({ q: $("filter").value }, "typing");
+    // On a small screen, the matches are below the window's edge.
+    $("tools").scrollIntoView();
+  };
   $("troubled").onchange = () => filterBy({ trouble: $("troubled").checked ? "1" : "" });
   $("longest").onchange = () => filterBy({ order: $("longest").checked ? "wait" : "" });
   $("routine").onchange = () => go({ routine: $("routine").checked ? "1" : "" });
