@@ -36,7 +36,7 @@ _READY, _SESSION, _WATCHER = "ready", "session", "watcher"
 
 
 class Rank(IntEnum):
-    """The first sign of the highest rank names an incident; of faults in Ready, the present or the longest."""
+    """The first sign of the highest rank names an incident, unless Ready shows a fault."""
 
     FAILED_CALL = 0
     FAILED_POD = 1
