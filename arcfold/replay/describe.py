@@ -90,6 +90,8 @@ def describe_step(step: f.Step) -> Words:
 def describe_origin(origin: Origin) -> str:
     move = origin.move
     via = f"{move.machine} moved {move.source} -> {move.target}" if move else ""
+    if move and move.source == move.target:
+        via = f"{move.machine} acted on [{move.guard}]"
     if not origin.entry:
         if origin.timed:
             return one_line(f"A deadline passed, and {via}.") if via else "Its deadline passed."
