@@ -96,6 +96,10 @@ class Incidents:
             yield moment
 
     def see(self, moment: Moment) -> None:
+        life = moment.life
+        # Nearly all moments are of healthy runners. A warning about one makes it troubled.
+        if life and not (life.troubled or life.probe):
+            return
         if isinstance(moment, Transition):
             self._transition(moment)
         elif isinstance(moment, Change):

@@ -24,7 +24,7 @@ LONG_WAIT_S = 30.0
 COUNTS = ("waiting", "starting", "ready", "busy")
 
 _UNUSED = JobRecord("", "", 0)  # nothing reads the ledger's items here
-_OF_JOBS = (Decision, MessageReceived, SessionOpened, Checkpoint, EpochBegan)
+OF_JOBS = frozenset({Decision, MessageReceived, SessionOpened, Checkpoint, EpochBegan})
 
 
 class Jobs(Ledger):
@@ -37,7 +37,7 @@ class Jobs(Ledger):
         self._kept: dict[bool, list[tuple[float, msgspec.Raw]]] = {False: [], True: []}  # by trouble
 
     def see(self, entry: Entry) -> None:
-        if not isinstance(entry.event, _OF_JOBS):
+        if type(entry.event) not in OF_JOBS:
             return
         try:
             super().see(entry)

@@ -9,10 +9,11 @@ import msgspec
 
 from arcfold.replay.describe import one_line
 from arcfold.replay.incidents import Incidents
-from arcfold.replay.jobs import Jobs
+from arcfold.replay.jobs import OF_JOBS, Jobs
 from arcfold.replay.marks import BLOCK, Lane, lane_of
 from arcfold.replay.moments import Change, Fact, JobNews, Life, Moment, ReadyChange, Transition
 from arcfold.replay.narrator import Narrator
+from arcfold.replay.origins import PROMPT_S
 from arcfold.replay.roles import PUBLISHERS
 from arcfold.replay.timeline import Selection
 from arcfold.replay.walk import Log, time_of
@@ -27,7 +28,7 @@ from specs.runner.phases import VERDICT
 MOST_RUNNERS = 5_000  # healthy ones, and as many others
 MOST_POINTS = 20_000
 
-_COUNTS_CHANGE = (Decision, MessageReceived, SessionOpened, Checkpoint)
+_COUNTS_CHANGE = frozenset({Decision, SessionOpened, Checkpoint})
 
 
 class Gatherer:
@@ -47,24 +48,37 @@ class Gatherer:
         self._looks: Counter[str] = Counter()
 
     def gather(self, until: float) -> dict[str, Any]:
-        log, start = self._log, None
+        log, start, uncounted_at = self._log, None, 0.0
+        tell, see = self._narrator.tell, self._incidents.see
         for entry in log.entries(until):
             at = time_of(entry)
             if start is None and at >= self._selection.since and log.count > 1:
                 start = min(at, max(self._selection.since, log.first_at))
                 self._begin(start)
-            moments = self._narrator.tell(entry)
-            self._jobs.see(entry)
+            if uncounted_at and at > uncounted_at + PROMPT_S:
+                self._count(uncounted_at)
+                uncounted_at = 0.0
+            moments = tell(entry)
+            kind = type(entry.event)
+            if kind in OF_JOBS:
+                self._jobs.see(entry)
             for moment in moments:
-                self._incidents.see(moment)
-            if start is not None:
-                for moment in moments:
-                    self._take(moment)
-                for moment in moments:
-                    if moment.life and moment.life.over:
-                        self._finish(moment.life)
-                if not self._decided or isinstance(entry.event, _COUNTS_CHANGE):
-                    self._count(at)
+                see(moment)
+            if start is None:
+                continue
+            for moment in moments:
+                self._take(moment)
+            for moment in moments:
+                if (life := moment.life) and life.over:
+                    self._finish(life)
+            if kind is MessageReceived:
+                # A count looks at every runner that was touched, and the decision that follows needs one too.
+                uncounted_at = uncounted_at or at
+            elif kind in _COUNTS_CHANGE or not self._decided:
+                self._count(at)
+                uncounted_at = 0.0
+        if uncounted_at:
+            self._count(uncounted_at)
         # Jobs go on waiting while the log is silent.
         end = (
             log.last_at
@@ -141,7 +155,9 @@ class Gatherer:
         if not (life and self._decided):
             self._place(moment)
             return
-        waiting = self._unplaced.setdefault(life, [])
+        waiting = self._unplaced.get(life)
+        if waiting is None:
+            waiting = self._unplaced[life] = []
         # The runner's object only echoes its moves, until it is deleted or in trouble.
         if (
             type(moment) is Change

@@ -22,6 +22,7 @@ from events.commands import RecordEvent, WriteStatus
 from events.failures import Cause
 from events.notes import Purpose, RecordFailure, RecordRefusal
 from events.objects import AnyObject, Kind, PodObject, Ref, SetObject
+from events.results import RunnerDeregistered, RunnerRegistered
 from specs.capacity.phases import SCALING
 from specs.fold.inventory import held, objects_of
 from specs.kube.parse import timestamp
@@ -45,6 +46,7 @@ _RUNNER_MACHINES = frozenset(MACHINES_OF[Kind.RUNNER])
 _RUNNER_KINDS = frozenset({Kind.RUNNER, Kind.POD})
 _ALARMS = frozenset({RecordFailure, RecordRefusal})
 _ROUTINE_CAUSES = frozenset({Cause.NOT_FOUND, Cause.CONFLICT, Cause.JOB_STILL_RUNNING})
+_ROUTINE_RESULTS = (RunnerRegistered, RunnerDeregistered)
 _OF_THE_SESSION = (f.SessionOpened, f.SessionFailed, f.SessionRecovered, f.SessionClosed)
 _UNTOLD = (f.TemplateSeen, f.Listed)
 
@@ -90,10 +92,13 @@ class Narrator:
         return self._told
 
     def life(self, name: str) -> Life:
-        if name not in self._lives:
+        life = self._lives.get(name)
+        if life is None:
             runner = self.log.fold.state.runners.get(name)
-            self._lives[name] = Life(name, probe=runner is not None and runner.purpose == Purpose.PROBE)
-        return self._lives[name]
+            life = self._lives[name] = Life(
+                name, probe=runner is not None and runner.purpose == Purpose.PROBE
+            )
+        return life
 
     def _settle(self, life: Life) -> None:
         runner = self.log.fold.state.runners.get(life.name)
@@ -106,7 +111,7 @@ class Narrator:
     def _decision(self, entry: f.Entry, decision: f.Decision) -> None:
         self.log.apply(entry)
         state = self.log.fold.state
-        lives = []
+        lives: dict[Life, None] = {}
         for step in decision.steps:
             life = self.life(step.subject) if step.machine in _RUNNER_MACHINES else None
             origin = self._origins.of(step, decision.at, life is not None)
@@ -115,8 +120,12 @@ class Narrator:
             if step.call:
                 self._asked[step.call] = moment
             if life:
-                lives.append(life)
-                if not life.troubled and is_alarming(step):
+                lives[life] = None
+                if (
+                    not life.troubled
+                    and (step.effects or step.target in TROUBLED_PHASES)
+                    and is_alarming(step)
+                ):
                     life.troubled, life.fate = True, (step.target, step.guard)
             elif step.machine == SET_STATUS:
                 for effect in step.effects:
@@ -149,7 +158,9 @@ class Narrator:
         else:
             machine, name = self.log.fold.state.calls.get(outcome.call, (Kind.SET, self.log.header.name))
             life = self.life(name) if machine in _RUNNER_MACHINES else None
-        if self.on_answer and (outcome.failure or outcome.result):
+        if self.on_answer and (
+            outcome.failure or (outcome.result and not isinstance(outcome.result, _ROUTINE_RESULTS))
+        ):
             self.on_answer(Answer(entry.at, entry.position, machine, name, life, entry, asked))
         if not asked or asked.told_early:
             self._told.append(Answer(entry.at, entry.position, machine, name, life, entry, asked))
@@ -173,7 +184,10 @@ class Narrator:
     def _objects(self, entry: f.Entry, named: Iterable[AnyObject | Ref]) -> None:
         """Compares the state, not the events, since those repeat and lag."""
         state = self.log.fold.state
-        before = [(each.kind, each.name, held(state, each.kind, each.name)) for each in named]
+        before = []
+        for each in named:
+            kind, name = each.kind, each.name
+            before.append((kind, name, held(state, kind, name)))
         self.log.apply(entry)
         for kind, name, old in before:
             new = held(state, kind, name)

@@ -33,6 +33,7 @@ class Origins:
         self._answers: dict[tuple[str, str], Origin] = {}  # by machine and subject
         self._led: dict[str, Origin] = {}  # by runner: the move of this decision that named it
         self._timer: Origin | None = None  # the last move of this decision that a deadline made
+        self._general: Origin | None = None  # for runners of which there was no news
 
     def hear(self, entry: Entry, about: str = "") -> None:
         if not self._news or self._news[-1].entry is not entry:
@@ -74,7 +75,7 @@ class Origins:
         self._about.clear()
         self._answers.clear()
         self._led.clear()
-        self._timer = None
+        self._timer = self._general = None
 
     def _of_runner(self, step: Step, at: float) -> Origin:
         name = step.subject
@@ -88,7 +89,10 @@ class Origins:
             return origin
         if name in self._led:
             return _among(self._led[name], own)
-        return _newest(own or self._news)
+        if own:
+            return own[0] if len(own) == 1 else _newest(own)
+        self._general = self._general or _newest(self._news)
+        return self._general
 
     def _timed(self, step: Step, at: float, news: Sequence[Origin]) -> Origin:
         """A deadline can have passed long ago, and the move have waited for its other conditions."""
