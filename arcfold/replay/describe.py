@@ -24,6 +24,7 @@ from events import notes as n
 from events import results as r
 from events.jobs import Job, JobUpdate, Statistics
 from events.objects import AnyObject, Exit, ListenerObject, PodObject, RunnerSetObject, SetObject
+from events.pools import PoolClaim, PoolGrant, PoolListed, PoolMessage
 from events.scrub import printable
 from events.settings import format_duration
 from specs.kube.output import joined_lines
@@ -208,6 +209,13 @@ def _fact(event: f.Event) -> Words:
         case f.LeftoversSeen():
             left = [f"{ref.kind} {ref.namespace}/{ref.name}" for ref in (*event.terminating, *event.standing)]
             return Words("leftovers were looked for", "", (some(left) if left else "none",))
+        case f.NodeCordoned():
+            return Words(f"node {event.node} was cordoned", "", (some(event.pods),))
+        case PoolClaim() | PoolGrant():
+            what = "claim" if isinstance(event, PoolClaim) else "grant"
+            return Words(f"a {what} in pool {event.pool}", "", (_of_pool(event),))
+        case PoolListed():
+            return Words("the pool's sets were listed", "", (some(event.members) or "none",))
         case f.WatcherLost():
             return Words("no watcher is at work")
         case f.WatcherBack():
@@ -223,6 +231,17 @@ def _fact(event: f.Event) -> Words:
         case f.SessionRecovered():
             return Words("session recovered")
     return Words(type(event).__name__)
+
+
+def _of_pool(message: PoolMessage) -> str:
+    if isinstance(message, PoolClaim):
+        figures = f"holds {message.held}, needs {message.needed}, wants {message.wanted}"
+        return f"{message.set_key} {figures if message.units else 'is not in it'}"
+    if message.keep is not None:
+        return f"{message.set_key} may keep {message.keep}"
+    return f"{message.set_key} " + (
+        f"may launch {message.more}" if message.more else "is asked what it holds"
+    )
 
 
 def _figures(statistics: Statistics | None) -> tuple[str, ...]:
@@ -268,7 +287,18 @@ def _detail(effect: f.Effect) -> str:
         case c.RecordEvent() | n.RecordFailure():
             return f"{effect.reason}: {effect.message}"
         case n.PlanRunners():
-            return ("" if effect.purpose == n.Purpose.DEMAND else f"{effect.purpose} ") + some(effect.names)
+            purpose = (
+                "canary" if effect.candidate else "" if effect.purpose == n.Purpose.DEMAND else effect.purpose
+            )
+            return " ".join(
+                filter(None, (purpose, some(effect.names), f"in shape {effect.shape}" * bool(effect.shape)))
+            )
+        case n.RuleOutShape() | n.RefuseShape():
+            return f"{effect.shape}: {effect.why}"
+        case n.FailRollout():
+            return effect.evidence
+        case PoolClaim() | PoolGrant():
+            return _of_pool(effect)
         case n.DismissRunners():
             return f"{some(effect.names)}: {effect.why}"
         case n.PlanListener() | n.PlanRunnerSet() | c.RegisterScaleSet() | c.RenameScaleSet():

@@ -17,7 +17,10 @@ _JOB_FIELDS = {"repository": "repository", "workflow_ref": "workflow", "name": "
 _STATUS_FIELDS = {"jobRepositoryName": "repository", "jobWorkflowRef": "workflow", "jobDisplayName": "job"}
 _LABEL_ROLES = dict(zip(metadata.URL_LABELS, ("owner", "owner", "repo"), strict=True))
 _FREE_TEXT = frozenset(
-    {"message", "tail", "log_tail", "words", "refusal_words", "over_quota", "trouble", "lost", "ending"}
+    {
+        *("message", "tail", "log_tail", "words", "refusal_words", "over_quota", "trouble", "lost", "ending"),
+        *("evidence", "why", "refused"),
+    }
 )
 
 _PATH = re.compile(r"(?<![\w.~-])[\w.~-]++(?:/[\w.~-]++)+")
@@ -81,6 +84,10 @@ class Redactor:
             return [self.mask(item, key) for item in value]
         if not isinstance(value, dict):
             return value
+        if key in _FREE_TEXT and all(
+            isinstance(item, str) and inner.isdigit() for inner, item in value.items()
+        ):
+            return {inner: self._free_text(item) for inner, item in value.items()}
         roles = _roles(key)
         return {
             self._text(inner): self._whole(roles[inner], item) if inner in roles else self.mask(item, inner)

@@ -59,6 +59,18 @@ def test_nothing_private_is_left_and_the_log_still_verifies(eventful, since):
     assert verified(masked) == verified(plain)
 
 
+def test_fallback_patches_and_a_canarys_last_words_are_masked_too():
+    world = World()
+    fallback = "- containers: [{name: runner, env: [{name: C, value: other-private}]}]"
+    ci = world.serve(spec=SPEC, annotations={"arcfold/fallback": fallback, "arcfold/rollout": "canary"})
+    with world.kubelet.set_fate(fates.Crash(message="A=hunter2-literal")):
+        ci.set_image()
+        ci.until_ready("RolloutFailing")
+    plain, masked = (exported(ci, world, redact=redact) for redact in (False, True))
+    assert (len(leaks(plain)), leaks(masked)) == (3, [])
+    assert verified(masked) == verified(plain)
+
+
 def test_a_listeners_name_no_longer_gives_a_guessed_url_away(eventful):
     world, ci = eventful
     plain, masked = (
