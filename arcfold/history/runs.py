@@ -213,6 +213,8 @@ def _moments(job: JobRecord, is_going: bool) -> Iterator[Moment]:
         yield Moment(end, f"the job was lost: {job.lost}")
     elif job.result or not is_going:
         unserved = "" if job.runner else ", before any runner took it"
+        if job.trouble and not job.runner and job.result.lower().startswith("cancel"):
+            unserved += "; GitHub also says so of a job that it takes back to its queue"
         yield Moment(end, f"the job completed: {job.result or 'no result'}{unserved}")
 
 

@@ -32,7 +32,10 @@ def config(*arguments, **variables):
 
 def test_nothing_given_means_the_defaults():
     assert config() == Config(
-        "", Settings(version=__version__, pod_create_timeout=34, start_lag=6, handover_delay=10)
+        "",
+        Settings(
+            version=__version__, pod_create_timeout=34, start_lag=6, handover_delay=10, adaptive_capacity=True
+        ),
     )
 
 
@@ -64,7 +67,7 @@ def test_variables_set_everything_and_may_have_stray_whitespace():
     )
     prefixes = (*TRACKING_PREFIXES, "a.example/", "b.example/")
     deadlines = Deadlines(start_timeout=5400, canary_interval=0)
-    expected = Settings("control", __version__, True, prefixes, 30, deadlines, 6, 10)
+    expected = Settings("control", __version__, True, prefixes, 30, deadlines, 6, 10, True)
     assert given == Config("redis://:pass@cache:6380/1", expected, "ci", 1.5, 7 * 86400, 3 * 2**29, 50)
 
 

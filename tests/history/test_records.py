@@ -70,7 +70,7 @@ def test_a_wait_behind_the_maximum_is_githubs_and_the_set_was_full(make_world):
 
 
 def test_a_job_that_is_assigned_four_times_has_one_record(world):
-    ci = world.serve()
+    ci = world.serve(annotations={"arcfold/capacity": "fixed"})
     world.kubelet.set_fate(fates.ImagePullError())
     ci.queue()
     record = only_record(world)

@@ -137,7 +137,7 @@ def explained(world, ci, url, *options):
 
 
 def test_a_run_that_never_got_a_runner_is_told_whole(world):
-    ci = world.serve()
+    ci = world.serve(annotations={"arcfold/capacity": "fixed"})
     world.kubelet.set_fate(fates.ImagePullError())
     [job] = ci.queue()
     world.run(1300)
@@ -154,6 +154,19 @@ def test_a_run_that_never_got_a_runner_is_told_whole(world):
     ]
     assert by_id.stdout.partition("It waited")[2] == result.stdout.partition("It waited")[2]
     assert json.loads(explained(world, ci, job.id, "-o", "json").stdout)["reason"] == "PodsNotStarting"
+
+
+def test_a_job_that_a_narrowed_set_gave_back_is_one_job(world):
+    ci = world.serve()
+    with world.kubelet.set_fate(fates.ImagePullError()):
+        [job] = ci.queue()
+        world.run(400)
+        assert "takes back to its queue" in " ".join(explained(world, ci, url_of(job)).stdout.split())
+    world.until_done([job])
+    world.run(10)
+    [record] = as_json("jobs", "-f", "-", stdin=exported(ci, world))["jobs"]
+    assert (record["result"], len(record["assignments"])) == ("succeeded", 2)
+    assert record["waitSeconds"] == pytest.approx(400, abs=10)
 
 
 def test_a_job_that_waits_now_is_told_what_holds_the_pods_up(world):
