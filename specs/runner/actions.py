@@ -14,7 +14,7 @@ from specs.kube.output import joined_lines
 from specs.kube.pods import describe_exit
 from specs.runner import guards
 from specs.runner.phases import VERDICT, VerdictPhase
-from specs.runner.queries import is_wanted
+from specs.runner.queries import is_deleted, suits_the_set
 from specs.scale_set.options import annotation, settings_of
 from specs.status import reasons
 from specs.status.diagnosis import Reason, sentences, stored
@@ -106,6 +106,8 @@ def record_launch_failure(v: RunnerView) -> Effects:
         conclusive = failure.cause in _LIMITS or (failure.timed_out and not asked_github)
         step, pause_s = n.RunnerStep.LAUNCH, failure.retry_after_s
         yield _blame(v, n.RecordFailure(step, str(found.reason), message, pause_s, conclusive=conclusive))
+    elif is_deleted(v.runner):
+        yield from record_early_removal(v)
 
 
 def record_start_failure(v: RunnerView) -> Effects:
@@ -141,13 +143,16 @@ def record_crash(v: RunnerView) -> Effects:
 
 
 def record_early_removal(v: RunnerView) -> Effects:
-    """A policy that deletes every new pod would otherwise have them replaced without end."""
+    """A policy that deletes every new pod or runner would otherwise have them replaced without end."""
     runner, last_seen = v.runner, v.runner.pod
     removed = last_seen is not None and (last_seen.deleting or runner.pod_gone) and not guards.disruption(v)
+    found = reasons.PODS_REMOVED
+    if is_deleted(runner):  # users do that to idle runners, to have them replaced
+        removed, found = not runner.up_at, reasons.RUNNERS_REMOVED
     is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
-    if removed and is_young and is_wanted(runner, v.context) and not guards.has_a_job(v):
+    if removed and is_young and suits_the_set(runner, v.context) and not guards.has_a_job(v):
         lifetime_s = round(v.now - runner.first_seen, 3)
-        reason, message = Reason.RUNNERS_FAILING.value, reasons.PODS_REMOVED.message
+        reason, message = Reason.RUNNERS_FAILING.value, found.message
         yield _blame(
             v, n.RecordFailure(n.RunnerStep.WORK, reason, message, lifetime_s=lifetime_s, removal=True)
         )

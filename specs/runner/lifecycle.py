@@ -53,7 +53,7 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
         P.CREATING,
         "Its object is created, with its finalizers.",
         go(P.REGISTERING, when=guards.object_exists, unless=guards.is_unwanted),
-        go(P.RELEASING, when=guards.object_exists),
+        go(P.RELEASING, when=guards.object_exists, do=do.record_early_removal),
         go(P.GONE, do=do.record_launch_failure),
         call=do.create_runner,
     ),

@@ -35,11 +35,18 @@ def is_current(runner: Runner, context: Context) -> bool:
     )
 
 
+def is_deleted(runner: Runner) -> bool:
+    return runner.object_gone or (runner.object is not None and runner.object.deleting)
+
+
 def is_wanted(runner: Runner, context: Context) -> bool:
     """Whether the set still wants it to take a job."""
-    deleted = runner.object_gone or (runner.object is not None and runner.object.deleting)
+    return not is_deleted(runner) and suits_the_set(runner, context)
+
+
+def suits_the_set(runner: Runner, context: Context) -> bool:
     refused = context.outdated and runner.purpose == Purpose.DEMAND
-    must_go = deleted or refused or runner.dismissed or runner.cordoned or context.moving
+    must_go = refused or runner.dismissed or runner.cordoned or context.moving
     return is_current(runner, context) and not must_go
 
 

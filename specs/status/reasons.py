@@ -14,6 +14,11 @@ PODS_REMOVED = Diagnosis(
     "Runner pods are deleted soon after they are created, before they take a job",
     Fix.REMOVALS,
 )
+RUNNERS_REMOVED = Diagnosis(
+    Reason.RUNNERS_FAILING,
+    "EphemeralRunners are deleted soon after they are created, before their pods are up",
+    Fix.REMOVALS,
+)
 
 _SERVICE: dict[Cause, tuple[Reason, Fix]] = {
     Cause.CREDENTIALS_MISSING: (Reason.CREDENTIALS_MISSING, Fix.SECRET_MISSING),

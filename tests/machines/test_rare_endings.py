@@ -6,7 +6,7 @@ from events import commands as c
 from events.failures import Cause
 from events.objects import Kind
 from specs.kube.parse import observe
-from tests.machines.support import OTHER_URL, reasons_within, start_job
+from tests.machines.support import OTHER_URL, delete, reasons_within, start_job
 from tests.world import fates
 
 
@@ -154,3 +154,20 @@ def test_a_completion_that_went_with_an_earlier_epoch_holds_no_place_for_long(wo
     world.finish(job)
     world.run(15)
     assert job.runner_name not in ci.fold.state.runners
+
+
+@pytest.mark.parametrize("after_s", [0.001, 0.02, 0.04, 0.5])
+def test_runners_that_are_deleted_as_they_are_created_make_the_set_back_off(world, after_s):
+    def delete_new_runner(change):
+        if change.kind == Kind.RUNNER and not change.old:
+            world.after(after_s, lambda: delete(world, change.new))
+
+    ci = world.serve(max_runners=2)
+    world.cluster.observers.append(delete_new_runner)
+    jobs = ci.queue(2)
+    world.run(15, or_until=lambda: len(world.commands(c.CreateRunner)) > 15)
+
+    assert "deleted soon after they are created" in ci.ready.message
+    assert len(world.commands(c.CreateRunner)) <= 15
+    world.cluster.observers.remove(delete_new_runner)
+    world.until_done(jobs)
