@@ -1,6 +1,6 @@
 """The Ready condition: one ranked, pure function of the state. The first diagnosis that fits wins."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -68,12 +68,19 @@ def readiness(picture: Picture) -> Diagnosis:
 
 def own_diagnosis(picture: Picture) -> Diagnosis | None:
     """The gravest of those that name a cause which this epoch has found."""
-    return next(filter(None, (diagnose(picture) for diagnose in _RANKED if diagnose not in _NO_CAUSE)), None)
+    return next(_found(picture, (diagnose for diagnose in _RANKED if diagnose not in _NO_CAUSE)), None)
 
 
 def diagnoses(picture: Picture) -> Iterator[Diagnosis]:
     """All that apply, the gravest first."""
-    return filter(None, (diagnose(picture) for diagnose in _RANKED))
+    return _found(picture, _RANKED)
+
+
+def _found(p: Picture, among: Iterable[Callable[[Picture], Diagnosis | None]]) -> Iterator[Diagnosis]:
+    """A failure that should pass by itself is left to `reconciling`, which has a deadline."""
+    for diagnose in among:
+        if (found := diagnose(p)) and (found.reason != Reason.RECONCILING or diagnose is reconciling):
+            yield found
 
 
 def pod_trouble(picture: Picture) -> Diagnosis | None:
@@ -324,6 +331,9 @@ def _stalled(p: Picture) -> Diagnosis | None:
 
 
 def reconciling(p: Picture) -> Diagnosis | None:
+    for diagnose in (_registration, _session, _backing_off, _narrowed):
+        if (found := diagnose(p)) and found.reason == Reason.RECONCILING:
+            return found
     state = p.state
     failure = state.session.failure if state.session else None
     if state.phase(REGISTRATION) in (RegistrationPhase.DRAINING, RegistrationPhase.RELEASING):

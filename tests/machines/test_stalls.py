@@ -80,6 +80,19 @@ def test_reconciling_for_two_minutes_is_a_stall(world, lose_log):
     ci.until_ready(within=5)
 
 
+@pytest.mark.parametrize("lose_log", [False, True])
+@pytest.mark.parametrize("calls", ["github", "create_scale_set"])
+def test_a_failure_that_should_pass_and_does_not_is_a_stall(world, calls, lose_log):
+    with world.fail(calls, Cause.SCALE_SET_GONE, message="there is no such scale set"):
+        ci = world.install()
+        assert ci.until_ready("Stalled", 125) >= 119
+        if lose_log:
+            world.lose_log()
+        assert reasons_within(world, ci, 30) == {"Stalled"}
+        assert "there is no such scale set" in ci.ready.message
+    ci.until_ready()
+
+
 def hung_runner(world, scale_set):
     scale_set.edit(spec={"maxRunners": 1}, annotations={**LIMIT, "arcfold/spare-delay": "5m"})
     held, rule = world.hold(c.DeregisterRunner), world.kubelet.set_fate(fates.HangsAfterJob())
