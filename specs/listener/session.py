@@ -3,6 +3,7 @@
 import msgspec
 
 from events.commands import DropSession, HoldSession
+from events.objects import Kind
 from specs.capacity.advertised import advertised
 from specs.capacity.counts import Tag
 from specs.fold.calls import Effects
@@ -10,7 +11,7 @@ from specs.fold.views import View, present
 from specs.listener.phases import SESSION
 from specs.listener.phases import SessionPhase as P
 from specs.listener.queries import live_listeners, session_id_is_known, session_is_taken
-from specs.scale_set.options import settings_of
+from specs.scale_set.options import bounds, settings_of
 from specs.scale_set.queries import is_winding_down
 from statemachine import Machine, Phase, after, at, go, stay
 
@@ -90,7 +91,9 @@ def _order(v: View) -> HoldSession | None:
         spec = listener.spec
         if listener.stopped or (spec.image and not state.listeners[listener.name].evicted):
             continue
-        order = HoldSession(spec.access, spec.scale_set_id, advertised(v.picture, spec.max_runners))
+        # A listener that a policy rewrites is kept as it is, so its maximum may not be the set's.
+        maximum = bounds(state)[1] if Kind.LISTENER in state.rewrites else spec.max_runners
+        order = HoldSession(spec.access, spec.scale_set_id, advertised(v.picture, maximum))
         recorded = "" if session_id_is_known(state) else listener.status.get("sessionId", "")
         return msgspec.structs.replace(order, session_id=_known_id(v, order) or recorded)
     return None

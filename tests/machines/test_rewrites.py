@@ -117,3 +117,11 @@ def test_a_spec_that_is_nested_too_deep_is_refused_and_the_last_good_one_serves(
     assert f"deeper than the limit of {DEEPEST_SPEC} levels" in ci.ready.message
     world.until_done(ci.queue(2))
     until_online(world, ci, 1)
+
+
+@pytest.mark.parametrize("maximum", [0, 50])
+def test_github_is_told_the_sets_maximum_whatever_a_policy_makes_of_the_listeners(world, maximum):
+    world.cluster.policies.append(policies.setting("AutoscalingListener", "spec", "maxRunners", to=maximum))
+    ci = world.serve(max_runners=3)
+    world.until_done(ci.queue())
+    assert ci.session.capacity == 3
