@@ -64,6 +64,12 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.status == 504
 
 
+# A worker reports this in place of the listener process. Logs hold these words, so they must not change.
+NO_LISTENER = Failure(
+    Cause.UNAVAILABLE, "no listener process holds this scale set's session: check that `arcfold listen` runs"
+)
+
+
 class CallFailed(Exception):
     """Raised by both API clients; its message is bounded and holds no credential."""
 

@@ -11,6 +11,7 @@ from events.settings import TRACKING_PREFIXES
 from specs.fold.views import present
 from specs.kube import names
 from specs.status.diagnosis import INTERNAL_ERROR, Diagnosis, Reason, sentences, stored
+from specs.status.fixes import Fix
 from specs.status.reasons import worth_quoting
 
 UNATTENDED_S = 120.0
@@ -49,7 +50,8 @@ _USUAL_FIXES: dict[str, str] = {
 def of_diagnosis(found: Diagnosis) -> Finding:
     reason = found.reason
     fix = found.fix or _USUAL_FIXES.get(reason, f"See {reason} in docs/troubleshooting.md.")
-    problem = PROBLEMS.get(reason, "The set is not ready.")
+    is_our_own = found.fix == Fix.LISTENER  # its reason is that of any session that fails
+    problem = PROBLEMS.get(Reason.CONTROLLER_UNAVAILABLE if is_our_own else reason, "The set is not ready.")
     return Finding(
         reason, problem, (sentences(found.evidence),), sentences(fix, found.meanwhile), found.since
     )

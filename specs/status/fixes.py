@@ -18,6 +18,7 @@ class Fix(StrEnum):
     REDIS = "Check that Redis runs and has memory left, and that REDIS_URL leads to it"
     WATCHER = "Start or restart `arcfold watch`, and read its log"
     WORKER = "Start or restart `arcfold work`, and read its log"
+    LISTENER = "Start or restart it, and read its log"
     BOTH_ROLES = "Start or restart `arcfold watch` and `arcfold work`, and read their logs"
     ALL_ROLES = (
         "Start `arcfold run`, or `arcfold watch`, `arcfold listen` and `arcfold work`; "

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from events.failures import Cause, Failure
+from events.failures import NO_LISTENER, Cause, Failure
 from events.objects import Exit, Obstacle, PodWarning
 from specs.kube.output import joined_lines
 from specs.kube.pods import GATED, SIDECAR_CRASHING, UNSCHEDULABLE, describe_exit
@@ -40,7 +40,7 @@ def of_service_failure(failure: Failure, *, sends_spec: bool = True) -> Diagnosi
     """A call that sends nothing of the spec cannot be mended there, however GitHub refuses it."""
     known = _SERVICE.get(failure.cause) if sends_spec or failure.cause != Cause.INVALID else None
     reason, fix = known or (Reason.SERVICE_UNAVAILABLE, Fix.OUTAGE)
-    return Diagnosis(reason, failure.message, fix)
+    return Diagnosis(reason, failure.message, Fix.LISTENER if failure == NO_LISTENER else fix)
 
 
 def held_runner(namespace: str, name: str) -> Diagnosis:

@@ -174,6 +174,8 @@ def test_ready_says_when_no_listener_process_is_left(stage):
     # One that was only frozen knows of no failure, and must still take back what was said of it.
     roles["listen"].signal(signal.SIGSTOP)
     assert "`arcfold listen`" in release.says("ServiceUnavailable")
+    said = stage.arcfold("explain", release.key).stdout
+    assert "The controller is not at work" in said and "GitHub" not in said
     roles["listen"].signal(signal.SIGCONT)
     release.says("Serving")
 

@@ -8,7 +8,7 @@ import structlog
 from redis import RedisError
 from redis.exceptions import OutOfMemoryError
 
-from events.failures import Cause, Failure
+from events.failures import NO_LISTENER
 from events.log import Store
 from events.log.working import report_unheld, sweep
 from workers.process import health
@@ -23,9 +23,6 @@ _FULL_REMINDER_S = 30.0
 _SESSION_CHECK_S = 1.0  # it reads every session, which is too much for each sweep
 _TRIM_S = 2.0
 _UNHELD_LEASES = 2.5  # long enough for a listener process to be replaced
-_UNHELD = Failure(
-    Cause.UNAVAILABLE, "no listener process holds this scale set's session: check that `arcfold listen` runs"
-)
 
 
 class Sweeper:
@@ -64,7 +61,7 @@ class Sweeper:
             next_timer_s = sweep(self._store)
             if time.monotonic() >= self._check_sessions_at:
                 self._check_sessions_at = time.monotonic() + _SESSION_CHECK_S
-                report_unheld(self._store, self._unheld_s, _UNHELD)
+                report_unheld(self._store, self._unheld_s, NO_LISTENER)
             if self._active.is_set() and time.monotonic() >= self._trim_at:
                 self._trim_at = time.monotonic() + _TRIM_S
                 self._trimmer.trim()
