@@ -149,6 +149,9 @@ def record_early_removal(v: RunnerView) -> Effects:
     found = reasons.PODS_REMOVED
     if is_deleted(runner):  # users do that to idle runners, to have them replaced
         removed, found = not runner.up_at, reasons.RUNNERS_REMOVED
+    elif last_seen is None and runner.ending:  # one that was in doubt has waited for longer
+        removed = runner.ended_at - runner.first_seen < settings_of(v.state).pod_create_timeout
+        found = reasons.PODS_DISOWNED
     is_young = runner.planned and v.now - runner.first_seen < v.deadlines.probe_uptime
     if removed and is_young and suits_the_set(runner, v.context) and not guards.has_a_job(v):
         lifetime_s = round(v.now - runner.first_seen, 3)

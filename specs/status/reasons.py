@@ -19,6 +19,11 @@ RUNNERS_REMOVED = Diagnosis(
     "EphemeralRunners are deleted soon after they are created, before their pods are up",
     Fix.REMOVALS,
 )
+PODS_DISOWNED = Diagnosis(
+    Reason.RUNNERS_FAILING,
+    "Runner pods are accepted, but are then gone or lack their runner in metadata.ownerReferences",
+    Fix.UNDONE,
+)
 
 _SERVICE: dict[Cause, tuple[Reason, Fix]] = {
     Cause.CREDENTIALS_MISSING: (Reason.CREDENTIALS_MISSING, Fix.SECRET_MISSING),

@@ -125,3 +125,15 @@ def test_github_is_told_the_sets_maximum_whatever_a_policy_makes_of_the_listener
     ci = world.serve(max_runners=3)
     world.until_done(ci.queue())
     assert ci.session.capacity == 3
+
+
+def test_a_policy_that_takes_the_owner_off_pods_is_named_and_the_set_backs_off(world):
+    ci = world.serve()
+    world.cluster.policies.append(policies.setting("Pod", "metadata", "ownerReferences", to=None))
+    jobs = ci.queue(2)
+    world.run(30, or_until=lambda: len(world.calls("generate_jit_config")) > 15)
+
+    assert "metadata.ownerReferences" in ci.ready.message
+    assert len(world.calls("generate_jit_config")) <= 15
+    world.cluster.policies.clear()
+    world.until_done(jobs)
