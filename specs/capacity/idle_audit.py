@@ -32,6 +32,12 @@ def some_runners_are_dead(v: View) -> bool:
     return bool(_dead(v))
 
 
+def a_dead_runner_is_called_busy(v: View) -> bool:
+    """It stands in for a waiting job until it is clear that no start will come."""
+    busy = (v.state.runners[name] for name in v.counts.members(Tag.BUSY))
+    return any(each.dismissed and not each.job for each in busy)
+
+
 def idle_check_time(v: View) -> float:
     return max(v.since, v.state.demand.last_start_at) + v.deadlines.idle_check_delay
 
@@ -99,7 +105,7 @@ IDLE_AUDIT_MACHINE = Machine[View](
     Phase(
         P.REPLACING,
         "Dead runners are being replaced; Ready says JobsNotStarting.",
-        go(P.QUIET, unless=jobs_wait),
+        go(P.QUIET, unless=(jobs_wait, a_dead_runner_is_called_busy)),
         after(replacement_pause, go=P.RECHECKING),
     ),
     Phase(

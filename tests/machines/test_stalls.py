@@ -93,6 +93,17 @@ def test_a_failure_that_should_pass_and_does_not_is_a_stall(world, calls, lose_l
     ci.until_ready()
 
 
+def test_runners_that_github_will_not_remove_are_reported_without_a_break_across_epochs(world):
+    ci = world.serve(min_runners=2, max_runners=2)
+    for runner in ci.registrations:
+        world.github.strand_runner(runner)
+    ci.queue(2)
+    world.until(lambda: "refuses to remove" in ci.ready.message, 90)
+    began = since(ci)
+    world.lose_log()
+    assert (reasons_within(world, ci, 100), since(ci)) == ({"JobsNotStarting"}, began)
+
+
 def hung_runner(world, scale_set):
     scale_set.edit(spec={"maxRunners": 1}, annotations={**LIMIT, "arcfold/spare-delay": "5m"})
     held, rule = world.hold(c.DeregisterRunner), world.kubelet.set_fate(fates.HangsAfterJob())
