@@ -1,6 +1,5 @@
 """Finishes one scale set's deletion with the controller's own machines and commands, but without Redis."""
 
-import re
 import secrets
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import msgspec
 from arcfold.errors import Problem
 from events import commands as c
 from events.facts import Configured, Entry, EpochBegan, Event, Outcome, PictureComplete
-from events.failures import CallFailed
+from events.failures import CallFailed, say_the_same
 from events.objects import Kind, Ref
 from events.settings import Settings
 from specs.capacity.counts import Tag
@@ -35,7 +34,6 @@ from workers.worker.handlers.leftovers import find_chart_objects, with_named
 _PARALLEL_CALLS = 8
 _LIST_INTERVAL_S = 1.0
 _COLLECTOR_FINALIZERS = {"foregroundDeletion", "orphan"}
-_REQUEST_ID = re.compile(r" \(request [^)]*\)")
 
 
 class _MemoryLog:
@@ -137,7 +135,7 @@ class Teardown:
             if not calls and not self._objects_left():
                 return
             progress = self._progress()
-            if progress and _REQUEST_ID.sub("", progress) != _REQUEST_ID.sub("", said):
+            if progress and not say_the_same(progress, said):
                 report(said := progress)
             now = time.monotonic()
             if self._objects_left() < fewest or self._fold.picture().counts.count(Tag.HAS_JOB):

@@ -1,8 +1,11 @@
 """Why a call failed, classified once at the edge by what should happen next."""
 
+import re
 from enum import StrEnum
 
 import msgspec
+
+_REQUEST_ID = re.compile(r" \(request [^)]*\)")
 
 
 class Cause(StrEnum):
@@ -80,3 +83,8 @@ class CallFailed(Exception):
     @property
     def cause(self) -> Cause:
         return self.failure.cause
+
+
+def say_the_same(one: str, other: str) -> bool:
+    """GitHub gives each attempt a request id of its own, which a message quotes."""
+    return _REQUEST_ID.sub("", one) == _REQUEST_ID.sub("", other)

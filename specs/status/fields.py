@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from events.failures import say_the_same
 from events.objects import ListenerObject, RunnerSetObject
 from events.scrub import scrub
 from specs.capacity.advertised import limit_on_capacity
@@ -90,11 +91,12 @@ def of_set(picture: Picture, shown: Status) -> Status:
     current, counts = _counts(picture, "")
     ready, before = readiness(picture), covered_condition(shown)
     since = before.get("lastTransitionTime") if before.get("reason") == ready.reason else None
+    said = before.get("message", "")
     condition = {
         "type": "Ready",
         "status": "True" if ready.ok else "False",
         "reason": str(ready.reason),
-        "message": ready.message,
+        "message": said if say_the_same(said, ready.message) else ready.message,
         "observedGeneration": generation,
         "lastTransitionTime": since or format_timestamp(state.now),
     }

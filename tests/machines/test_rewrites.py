@@ -2,6 +2,7 @@
 
 import pytest
 
+from events.failures import Cause
 from events.objects import Kind
 from specs.kube.parse import DEEPEST_SPEC
 from tests.machines.support import (
@@ -137,3 +138,12 @@ def test_a_policy_that_takes_the_owner_off_pods_is_named_and_the_set_backs_off(w
     assert len(world.calls("generate_jit_config")) <= 15
     world.cluster.policies.clear()
     world.until_done(jobs)
+
+
+def test_a_new_request_id_is_no_reason_to_write_the_status_again(world):
+    with world.fail("github", Cause.CREDENTIALS_REJECTED, message="Bad credentials (request A1)"):
+        ci = world.install()
+        ci.until_ready("CredentialsRejected")
+    world.fail("github", Cause.CREDENTIALS_REJECTED, message="Bad credentials (request B2)")
+    assert writes_within(world, 60) == []
+    assert "request A1" in ci.ready.message
