@@ -63,7 +63,7 @@ def _reports(reader: Reader, scenes: list[Scene]) -> dict[str, SetReport]:
 
 
 def _of_one(reader: Reader, logs: Logs, scene: Scene) -> SetReport:
-    _look_closer(reader, scene)
+    look_closer(reader, scene)
     first = report_on(scene)
     churn, last_words = None, scene.listener_logs
     young = {
@@ -85,11 +85,11 @@ def _of_one(reader: Reader, logs: Logs, scene: Scene) -> SetReport:
     )
     if churn:
         churn.add_to(scene)
-    _look_closer(reader, scene)
+    look_closer(reader, scene)
     return _confirmed(first, report_on(scene, logs.read(scene.key, History), churn))
 
 
-def _look_closer(reader: Reader, scene: Scene) -> None:
+def look_closer(reader: Reader, scene: Scene) -> None:
     reader.check_secrets([scene])
     reader.add_pod_warnings([scene])
     if scene.run_by_arcfold:

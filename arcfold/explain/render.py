@@ -36,8 +36,8 @@ def as_json(answer: Answer, source: str) -> str:
             "ok": not faults,
             "reason": faults[0].reason if faults else Reason.SERVING,
             "source": source,
-            "sets": [_set_fields(each) for each in answer.sets],
-            "stories": [_story_fields(each) for each in answer.stories],
+            "sets": [set_fields(each) for each in answer.sets],
+            "stories": [story_fields(each) for each in answer.stories],
             **(missing if answer.missing else {}),
         }
     )
@@ -150,7 +150,7 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
     return {**fields, "evidence": finding.evidence, "fix": finding.fix} if finding.fault else fields
 
 
-def _set_fields(report: SetReport) -> dict[str, Any]:
+def set_fields(report: SetReport) -> dict[str, Any]:
     return {
         "namespace": report.namespace,
         "name": report.name,
@@ -175,7 +175,7 @@ def _set_fields(report: SetReport) -> dict[str, Any]:
     }
 
 
-def _story_fields(story: StoryReport) -> dict[str, Any]:
+def story_fields(story: StoryReport) -> dict[str, Any]:
     return {
         "namespace": story.namespace,
         "set": story.scale_set,

@@ -4,6 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 import click
 
@@ -22,13 +23,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Cell]], notes: Se
     click.echo("\n".join([*lines, *([""] if notes else []), *map(plain, notes)]))
 
 
+def write_csv(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    # Text is always quoted, so that no other separator, such as a semicolon, can begin a cell within it.
+    csv.writer(out, lineterminator="\n").writerow(header)
+    writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]], notes: Sequence[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # Text is always quoted, so that no other separator, such as a semicolon, can begin a cell within it.
-    csv.writer(sys.stdout, lineterminator="\n").writerow(header)
-    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    write_csv(sys.stdout, header, rows)
     for note in notes:
         click.echo(f"arcfold: {plain(note)}", err=True)
 

@@ -105,13 +105,18 @@ _HEADINGS = {
 }
 
 
-def show_usage(selection: Selection, by: str, prices: Prices, output: str) -> None:
+def usage_of(selection: Selection, by: str, prices: Prices) -> tuple[list[dict[str, Cell]], dict[str, Cell]]:
+    """A row for each group, and the total."""
     groups, total = _sums(selection, by)
     selection.check_target()
     in_time = by in ("hour", "day")
     order = sorted(groups, key=lambda name: (0 if in_time else -groups[name].run_ms, name))
     rows = [{by: name, **groups[name].fields(prices, with_idle=by not in _OF_JOBS_ONLY)} for name in order]
-    whole = total.fields(prices, with_idle=True)
+    return rows, total.fields(prices, with_idle=True)
+
+
+def show_usage(selection: Selection, by: str, prices: Prices, output: str) -> None:
+    rows, whole = usage_of(selection, by, prices)
     if output == "json":
         click.echo(to_json({"by": by, "usage": rows, "total": whole, **selection.fields()}))
     elif output == "csv":

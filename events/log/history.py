@@ -33,11 +33,15 @@ def began(store: Store) -> float | None:
 
 def items(store: Store, since: float = 0.0) -> Iterator[Item]:
     """Those that were added from `since` on, oldest first."""
-    start = b"%d" % max(0, since * 1000)
+    return (item for _, item in with_ids(store, b"%d" % max(0, since * 1000)))
+
+
+def with_ids(store: Store, start: bytes) -> Iterator[tuple[bytes, Item]]:
+    """An id begins with the time of adding, in milliseconds. A `start` of `(ID` goes on after that item."""
     while page := _page(store, start):
-        for _, fields in page:
+        for item_id, fields in page:
             [(version, data)] = fields.items()
-            yield _decoded(version, data)
+            yield item_id, _decoded(version, data)
         start = b"(" + page[-1][0]
 
 

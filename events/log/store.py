@@ -53,9 +53,9 @@ class Store:
     def live_sets(self) -> list[str]:
         return self._sets_kept_past("+inf")
 
-    def read(self, key: str, *, from_last_checkpoint: bool = False) -> Iterator[Entry]:
-        """In stream order, from the oldest retained entry. Raises `UnreadableEntry`."""
-        start: Any = (from_last_checkpoint and self.redis.hget(f"arcfold:meta:{key}", "base")) or b"-"
+    def read(self, key: str, *, from_last_checkpoint: bool = False, base: bytes = b"-") -> Iterator[Entry]:
+        """In stream order, from `base` or else the oldest retained entry. Raises `UnreadableEntry`."""
+        start: Any = (from_last_checkpoint and self.redis.hget(f"arcfold:meta:{key}", "base")) or base
         position = 0
         while True:
             page: Any = self.redis.xrange(f"arcfold:log:{key}", start, "+", scripts.PAGE)
