@@ -21,6 +21,7 @@ COMMANDS = {
     "doctor": "Try the cluster, Redis and GitHub on a throwaway scale set.",
     "status": "Show every scale set, or one as a tree.",
     "explain": "Say why jobs wait, from the cluster, a log or a dump.",
+    "console": "Serve a read-only web console.",
     "jobs": "List past jobs, with what each waited for.",
     "usage": "Sum up minutes, waits, idle time and cost.",
     "plan": "Replay past jobs to choose a warm pool.",

@@ -1,0 +1,77 @@
+"""Keeps credentials and literal `env` values out of what the console shows."""
+
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from cachetools import LRUCache
+
+from arcfold.report.words import plain
+from events.scrub import MASK
+
+# Anything shorter would also match ordinary words, and the gaps would give it away.
+SHORTEST_VALUE = 8
+_SHORTEST_STUMP = 4
+_MOST_VALUES = 500  # of one set; those of earlier templates go first
+_MOST_SETS = 20_000
+# The fields that can quote a pod's output or the API server, and with that a value.
+_QUOTING = frozenset({"message", "evidence", "fix", "text", "trouble", "lostBecause"})
+
+_plain = lru_cache(2**14)(plain)
+
+
+def cleaned(data: Any) -> Any:
+    """Each text as one line, with nothing shaped like a credential."""
+    if isinstance(data, str):
+        return _plain(data)
+    if isinstance(data, dict):
+        return {key: cleaned(item) for key, item in data.items()}
+    return [cleaned(item) for item in data] if isinstance(data, list | tuple) else data
+
+
+class EnvValues:
+    """No page shows a template, but a pod may print its variables. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._of_set: LRUCache[str, tuple[str, ...]] = LRUCache(_MOST_SETS)
+        self._lock = threading.Lock()
+
+    def learn(self, key: str, templates: Any) -> None:
+        lines = (line.strip(" .:") for value in _values(templates) for line in value.splitlines())
+        found = [" ".join(line.split()) for line in lines if len(line) >= SHORTEST_VALUE and line not in key]
+        with self._lock:
+            self._of_set[key] = tuple(dict.fromkeys([*found, *self._of_set.get(key, ())]))[:_MOST_VALUES]
+
+    def hide(self, key: str, data: Any) -> Any:
+        with self._lock:
+            values = self._of_set.get(key)
+        return _hidden(data, sorted(values, key=len, reverse=True), "") if values else data
+
+
+def _values(node: Any, key: str = "") -> Iterator[str]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _values(item, key)
+    elif isinstance(node, dict):
+        if key == "env" and isinstance(node.get("value"), str):
+            yield node["value"]
+        for inner, item in node.items():
+            yield from _values(item, inner)
+
+
+def _hidden(data: Any, values: list[str], key: str) -> Any:
+    if isinstance(data, dict):
+        return {inner: _hidden(item, values, inner) for inner, item in data.items()}
+    if isinstance(data, list | tuple):
+        return [_hidden(item, values, key) for item in data]
+    if not (isinstance(data, str) and key in _QUOTING):
+        return data
+    text = " ".join(data.split())
+    for value in values:
+        text = text.replace(value, MASK)
+        # A long text is stored cut, with a mark, and the cut may fall within a value.
+        if "~" in text or "…" in text:
+            for length in range(min(len(value), len(text)) - 1, _SHORTEST_STUMP - 1, -1):
+                text = text.replace(f"{value[:length]}~", MASK).replace(f"{value[:length]}…", MASK)
+    return text

@@ -1,0 +1,1 @@
+"""What the console reads: the cluster, the logs and the job history. Each may be away."""

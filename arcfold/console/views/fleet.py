@@ -1,0 +1,60 @@
+"""Every scale set, those in trouble first."""
+
+from arcfold.console.sources.all import Visit
+from arcfold.console.sources.glances import Glance
+from arcfold.console.views.query import Data, Query, choice, text
+from arcfold.report.words import timestamp
+from specs.status.diagnosis import Reason
+
+SHOWS = ("all", "trouble", "waiting", "busy")
+
+
+def fleet(visit: Visit, query: Query) -> Data:
+    words, show = text(query, "q"), choice(query, "show", SHOWS)
+    rows = sorted(_rows(visit), key=_urgency)
+    known = [row["waiting"] for row in rows if row["waiting"] is not None]
+    return {
+        "q": words,
+        "show": show,
+        "totals": {
+            "sets": len(rows),
+            "notReady": sum(not row["ready"] for row in rows),
+            "waiting": sum(known) if known else None,
+            **{state: sum(_count(row, state) for row in rows) for state in ("busy", "idle", "starting")},
+        },
+        "pools": [],  # the rows of shared pools; templates/fleet.html has their place on the page
+        "sets": [row for row in rows if _fits(row, words.lower().split(), show)],
+    }
+
+
+def waiting_fields(glance: Glance | None, controller: str) -> Data:
+    """Only the controller hears of waiting jobs, so under stock ARC they are not known."""
+    if not glance or controller != "arcfold":
+        return {"waiting": None, "waitingSince": None}
+    since = glance.waiting_since
+    return {"waiting": glance.waiting, "waitingSince": timestamp(since) if since else None}
+
+
+def _rows(visit: Visit) -> list[Data]:
+    rows, glances, stale = visit.look.rows, visit.glances or {}, not visit.sees_cluster
+    if stale:
+        rows = rows | {key: each.row for key, each in glances.items() if each.row}
+    return [
+        {**row, **waiting_fields(glances.get(key), row["controller"]), "stale": stale}
+        for key, row in rows.items()
+    ]
+
+
+def _count(row: Data, state: str) -> int:
+    return row["counts"][state] if row["counts"] else 0
+
+
+def _urgency(row: Data) -> tuple[object, ...]:
+    """Counts change all the time, and a row that jumps cannot be clicked."""
+    return row["ready"], row["reason"] == Reason.PAUSED, row["namespace"], row["name"]
+
+
+def _fits(row: Data, words: list[str], show: str) -> bool:
+    shown = {"all": True, "trouble": not row["ready"], "waiting": row["waiting"], "busy": _count(row, "busy")}
+    about = f"{row['namespace']}/{row['name']} {row['reason']}".lower()
+    return bool(shown[show]) and all(word in about for word in words)
