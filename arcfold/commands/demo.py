@@ -28,7 +28,11 @@ INCIDENT_NAMES = (
     metavar="NAME",
     help=f"Cause a fault, and show what the scale set says and how it recovers: {', '.join(INCIDENT_NAMES)}.",
 )
-@click.option("--keep", is_flag=True, help="Leave the sandbox up until Ctrl-C, and print how to reach it.")
+@click.option(
+    "--keep",
+    is_flag=True,
+    help="Leave the sandbox and a console up until Ctrl-C, and print how to reach them.",
+)
 def command(jobs: int | None, incident: str | None, keep: bool) -> None:
     """Run jobs with the real controller, on a local control plane with a simulated GitHub and kubelet.
 

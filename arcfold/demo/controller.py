@@ -1,17 +1,22 @@
-"""Runs `arcfold run` on the sandbox, under the controller's ServiceAccount, and follows its log."""
+"""Runs `arcfold run` on the sandbox, under the controller's ServiceAccount, and follows its log.
+
+It runs the console in the same way.
+"""
 
 import os
+import re
 import shutil
 import sys
 from collections import deque
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from sandbox.box import Sandbox
-from sandbox.processes import Workspace
+from sandbox.processes import LOOPBACK, Server, Workspace
 
 POOL, POOL_SIZE = "gpu", 3
 
@@ -34,15 +39,10 @@ class Controller:
         self._unfinished_line = b""
 
     def __enter__(self) -> Self:
-        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        variables = {**self._box.controller_env(), "ARCFOLD_LOG_FORMAT": "json", "PYTHONPATH": search_path}
-        variables["ARCFOLD_SHARED_POOL"] = f"{POOL}={POOL_SIZE}"
-        settings = [f"{name}={value}" for name, value in variables.items()]
-        command = [*settings, sys.executable, "-m", "arcfold", "run"]
         with ExitStack() as cleanup:
             workspace = Workspace()
             cleanup.callback(workspace.close)
-            self._process = workspace.spawn(Path(shutil.which("env") or "/usr/bin/env"), command)
+            self._process = _spawn(workspace, self._box.controller_env(), "run")
             cleanup.callback(self._process.stop, gracefully=True)
             self.log = self._process.log.rename(workspace.directory / "controller.log")
             self._output = cleanup.enter_context(self.log.open("rb"))
@@ -71,6 +71,28 @@ class Controller:
                 details = (value for key, value in record.items() if key not in ("time", "level", "event"))
                 self.complaints.append(" ".join(map(str, (record["event"], *details)))[:600])
         return changes
+
+
+@contextmanager
+def open_console(variables: Mapping[str, str]) -> Iterator[str]:
+    """Runs `arcfold console` on a free port of loopback, and gives its address."""
+    with closing(Workspace()) as workspace:
+        console = _spawn(workspace, variables, "console", "--listen", f"{LOOPBACK}:0")
+
+        def addresses() -> list[str]:
+            return re.findall(r"The console is at (\S+)\n", console.log.read_text(errors="replace"))
+
+        console.wait_until_ready(addresses)
+        yield addresses()[0]
+
+
+def _spawn(workspace: Workspace, variables: Mapping[str, str], *arguments: str) -> Server:
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    variables = {**variables, "ARCFOLD_LOG_FORMAT": "json", "PYTHONPATH": search_path}
+    variables["ARCFOLD_SHARED_POOL"] = f"{POOL}={POOL_SIZE}"
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    command = [*settings, sys.executable, "-m", "arcfold", *arguments]
+    return workspace.spawn(Path(shutil.which("env") or "/usr/bin/env"), command)
 
 
 def _parsed(line: bytes) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from arcfold.demo.controller import Controller
+from arcfold.demo.controller import Controller, open_console
 from arcfold.demo.scenarios import Scenario
 from arcfold.demo.stage import NAME, NAMESPACE, Stage, Stalled
 from arcfold.demo.view import open_view
@@ -62,9 +62,10 @@ def _stay_up(stage: Stage) -> None:
     variables = {**box.controller_env(), "KUBECONFIG": str(box.admin_kubeconfig)}
     exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
     # Ctrl-C is the expected way out from here on, and so no failure.
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), open_console(variables) as address:
         click.echo(
-            "\nThe sandbox stays up until Ctrl-C. In another terminal:\n\n"
+            f"\nThe console is at {address}\n"
+            "The sandbox stays up until Ctrl-C. In another terminal:\n\n"
             f"  export {exports}\n"
             f'  export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"\n'
             f"  kubectl get autoscalingrunnersets,ephemeralrunners,pods -n {NAMESPACE}\n"

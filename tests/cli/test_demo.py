@@ -33,6 +33,9 @@ def test_a_kept_sandbox_serves_more_jobs_until_ctrl_c():
     command = [*ARCFOLD, "demo", "--jobs", "1", "--keep"]
     with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as demo:
         try:
+            console = next(line for line in demo.stdout if "The console is at" in line).split()[-1]
+            [row] = httpx.get(f"{console}api/sets", trust_env=False, timeout=60).json()["sets"]
+            assert (row["name"], row["reason"]) == ("linux", "Serving")
             url = next(line for line in demo.stdout if "curl" in line).split("'")[1]
             httpx.post(url.replace("duration_s=5", "duration_s=0"), trust_env=False).raise_for_status()
             eventually(lambda: httpx.get(url, trust_env=False).json() == {"succeeded": 11})
