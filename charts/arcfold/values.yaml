@@ -120,6 +120,21 @@ redis:
     fsGroup: 999
     seccompProfile: { type: RuntimeDefault }
 
+# The read-only web console. It has no login; see docs/console.md. Turning it on or off restarts the bundled Redis.
+console:
+  enabled: false
+  # The names by which your proxy reaches it. Without any, it listens on loopback, for `kubectl port-forward`.
+  hosts: []
+  # The NetworkPolicy peers that may connect: your proxy's pods. It is needed with `hosts`.
+  allowFrom: []
+  # Like redis.passwordSecret, for the user `reader`. Set both or neither.
+  passwordSecret: ""
+  # With your own Redis: a Secret that holds the URL of a user who may only read.
+  externalRedis:
+    secretName: ""
+    key: url
+  resources: {} # laid over requests of 50m and 192Mi, and a limit of 1Gi
+
 # For the three roles.
 env: []
 volumes: []
@@ -132,7 +147,7 @@ podSecurityContext:
   runAsNonRoot: true
   seccompProfile: { type: RuntimeDefault }
 
-# For the three roles and Redis.
+# For the three roles, Redis and the console.
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""

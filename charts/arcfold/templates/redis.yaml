@@ -107,10 +107,21 @@ spec:
             - ""
             - --appendonly
             - "yes"
+            {{- if (.Values.console).enabled }}
+            # Without -@dangerous, @connection would let it pause the server and end others' connections.
+            {{- range list "--user" "reader" "on" ">$(READER_PASSWORD)" "%R~arcfold:*" "+@read" "+@connection" "-@dangerous" "+time" }}
+            - {{ quote . }}
+            {{- end }}
+            {{- end }}
           env:
             - name: REDISCLI_AUTH
               valueFrom:
                 secretKeyRef: { name: {{ $redis.passwordSecret | default $name | quote }}, key: password }
+            {{- if (.Values.console).enabled }}
+            - name: READER_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: {{ include "arcfold.readerSecret" . | quote }}, key: password }
+            {{- end }}
           ports:
             - { name: redis, containerPort: 6379 }
           livenessProbe:
@@ -147,6 +158,10 @@ spec:
     - from:
         - podSelector:
             {{- include "arcfold.rolesSelector" . | nindent 12 }}
+        {{- if (.Values.console).enabled }}
+        - podSelector:
+            matchLabels: {{ merge (dict "app.kubernetes.io/component" "console") (include "arcfold.selector" . | fromYaml) | toJson }}
+        {{- end }}
       ports:
         - { protocol: TCP, port: 6379 }
 {{- end }}
