@@ -1,6 +1,7 @@
 """Reads the parts of an address. Each refusal names the parameter and the right form."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ Query = Mapping[str, str]
 Data = dict[str, Any]
 
 LONGEST_TEXT = 500
+_CLOCKS_DIFFER_S = 300
 _KEY = re.compile(r"[a-z0-9][-a-z0-9]{0,62}/[a-z0-9][-a-z0-9.]{0,252}")
 
 
@@ -50,6 +52,8 @@ def period(query: Query, start: float, default_since: str = "") -> tuple[float |
     since, until = found
     if since is not None and until is not None and since > until:
         raise BadRequest(f"`since` ({stamp(since)}) is later than `until` ({stamp(until)}): swap them.")
+    if since is not None and since > time.time() + _CLOCKS_DIFFER_S:
+        raise BadRequest("`since` is in the future: give an earlier time, such as 15m or 7d.")
     return since, until
 
 

@@ -28,13 +28,13 @@ def usage(visit: Visit, query: Query) -> Data:
     now, records = time.time(), visit.records
     given_since, given_until = period(query, records.began or now, DEFAULT_SINCE)
     since, until = given_since or 0.0, now if given_until is None else given_until
-    if since > until:
-        raise BadRequest("`since` is in the future: give an earlier time, such as 7d.")
     records = replace(records, now=now, totals=visit.hours(since))
     # GitHub's clock may be ahead of ours, so a period with no end has none.
     end = None if given_until is None else lambda _: until
     step = "hour" if until - since <= _HOURLY_UP_TO_S else "day"
-    selection, again = (Selection(records, parse_target(target), lambda _: since, end) for _ in range(2))
+    # With no history, nobody can say that it lacks the set.
+    wanted = parse_target(target if records.began else None)
+    selection, again = (Selection(records, wanted, lambda _: since, end) for _ in range(2))
     rows, total = usage_of(selection, by, prices)
     in_time = rows if by == step else usage_of(again, step, prices)[0]
     fields = selection.fields()
