@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from cachetools import LRUCache
 
 from arcfold.report.words import plain
@@ -16,7 +17,10 @@ _SHORTEST_STUMP = 4
 _MOST_VALUES = 500  # of one set; those of earlier templates go first
 _MOST_SETS = 20_000
 # The fields that can quote a pod's output or the API server, and with that a value.
-_QUOTING = frozenset({"message", "evidence", "fix", "text", "trouble", "lostBecause"})
+_QUOTING = frozenset(
+    {"message", "evidence", "fix", "text", "trouble", "lostBecause"}  # of a report
+    | {"tail", "log_tail", "words", "refusal_words", "over_quota", "lost", "ending", "last"}  # of a log
+)
 
 _plain = lru_cache(2**14)(plain)
 
@@ -39,14 +43,30 @@ class EnvValues:
 
     def learn(self, key: str, templates: Any) -> None:
         lines = (line.strip(" .:") for value in _values(templates) for line in value.splitlines())
-        found = [" ".join(line.split()) for line in lines if len(line) >= SHORTEST_VALUE and line not in key]
+        long = (line for line in lines if len(line) >= SHORTEST_VALUE and line not in key)
+        # A report joins what a pod printed into one line.
+        found = [form for line in long for form in (line, " ".join(line.split()))]
         with self._lock:
             self._of_set[key] = tuple(dict.fromkeys([*found, *self._of_set.get(key, ())]))[:_MOST_VALUES]
 
     def hide(self, key: str, data: Any) -> Any:
+        return _hidden(data, values, "") if (values := self._longest_first(key)) else data
+
+    def hide_in_log(self, key: str, log: bytes) -> bytes:
+        """Redaction leaves a value that is a plain word where a pod has printed it."""
+        encoded = (msgspec.json.encode(each)[1:-1] for each in self._longest_first(key))
+        if not (left := [each for each in encoded if each in log]):
+            return log
+        return b"".join(
+            msgspec.json.encode(self.hide(key, msgspec.json.decode(line))) + b"\n"
+            if any(each in line for each in left)
+            else line
+            for line in log.splitlines(keepends=True)
+        )
+
+    def _longest_first(self, key: str) -> list[str]:
         with self._lock:
-            values = self._of_set.get(key)
-        return _hidden(data, sorted(values, key=len, reverse=True), "") if values else data
+            return sorted(self._of_set.get(key, ()), key=len, reverse=True)
 
 
 def _values(node: Any, key: str = "") -> Iterator[str]:
@@ -67,7 +87,7 @@ def _hidden(data: Any, values: list[str], key: str) -> Any:
         return [_hidden(item, values, key) for item in data]
     if not (isinstance(data, str) and key in _QUOTING):
         return data
-    text = " ".join(data.split())
+    text = data
     for value in values:
         text = text.replace(value, MASK)
         # A long text is stored cut, with a mark, and the cut may fall within a value.

@@ -135,7 +135,7 @@ def test_no_page_runs_a_strangers_text_asks_another_host_or_overflows_a_small_wi
     try:
         for path in pages(fleet):
             browser.visit(fleet.console.url + path)
-            assert browser.value("document.querySelector('#planted')") is None
+            assert browser.value("document.querySelector('#planted') === null")
             assert browser.problems == []
             assert all(each.startswith(fleet.console.url) for each in browser.requests)
             assert browser.value("document.documentElement.scrollWidth <= innerWidth"), path
@@ -163,6 +163,7 @@ def test_every_page_has_its_json_and_none_holds_a_credential_or_an_env_value(fle
         assert (
             "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
         )
+    assert "cannot open *** with ***" in answers[2].text
     assert "script-src 'sha256-" in answers[0].headers["Content-Security-Policy"]
     assert "cannot open *** with ***" in console.data(broken)["problems"][0]["evidence"][0]
 
@@ -296,3 +297,14 @@ def test_without_redis_the_cluster_tells_and_the_rest_comes_back(fleet):
         client.execute_command("ACL SETUSER late on")
     eventually(lambda: console.rows()["linux"]["waiting"] == 0)
     assert console.process.stop() == 0
+
+
+def test_a_deleted_set_keeps_its_page_and_its_replay(fleet):
+    release = fleet.stage.install("brief")
+    release.says("Serving")
+    release.uninstall()
+    path = f"/sets/{release.key}"
+    eventually(lambda: fleet.console.get(f"/api{path}").json().get("reason") == "Deleted")
+    eventually(lambda: "brief" not in fleet.console.rows())
+    eventually(lambda: "The set was deleted at" in fleet.console.get(path).text)
+    assert fleet.console.get(f"{path}/replay").status_code == 200

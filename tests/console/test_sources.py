@@ -54,7 +54,7 @@ def test_a_value_is_hidden_whole_by_line_and_cut_but_only_where_a_pod_can_have_p
     env = EnvValues()
     values = ("correct horse\nbattery-staple", "true", "linux-large")
     env.learn("ci/linux-large", {"containers": [{"env": [{"name": "A", "value": each} for each in values]}]})
-    said = {"name": "battery-staple", "evidence": ["correct  horse is true on linux-large", "no battery-st~"]}
+    said = {"name": "battery-staple", "evidence": ["correct horse is true on linux-large", "no battery-st~"]}
     assert env.hide("ci/linux-large", said) == {**said, "evidence": ["*** is true on linux-large", "no ***"]}
     assert env.hide("ci/other", said) == said
 

@@ -1,6 +1,7 @@
 """The scale sets as the cluster shows them."""
 
 import threading
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ from workers.kube import Cluster, ClusterError
 
 # A page waits for these few small reads.
 _CLOSER_TIMEOUT_S = 2.0
-_EXPLAINED_KEPT_S = 120.0
+_EXPLAINED_HOLDS_S, _EXPLAINED_KEPT_S = 45.0, 120.0
 _MOST_EXPLAINED = 100
 
 
@@ -93,7 +94,7 @@ class ClusterSource:
             )
             self._explained[scene.key] = recent
         known = recent.get()
-        return None if known.problem else known.value
+        return None if known.problem or time.time() - known.at > _EXPLAINED_HOLDS_S else known.value
 
     def _explain(self, target: Target) -> SetReport | None:
         try:

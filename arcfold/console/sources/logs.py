@@ -88,7 +88,7 @@ class LogSource:
         out = io.BytesIO()
         with self.reading() as store:
             export(out, *_excerpt(store, key, exact or base, since, until), redact=True)
-        return out.getvalue()
+        return self._env.hide_in_log(key, out.getvalue())
 
 
 def base_within(bases: list[Base], size: int) -> Base:

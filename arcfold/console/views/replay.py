@@ -56,7 +56,10 @@ def span(visit: Visit, query: Query, namespace: str, name: str) -> Span:
         "until": stamp(max(since, min(end, time.time()))),
         "parts": parts if len(parts) > 1 else [],
     }
-    return Span(data, b"" if data["parts"] else logs.redacted(key, bases, since, end))
+    if data["parts"]:
+        return Span(data, b"")
+    visit.glance_now(key)  # learns the values to hide, should this log not have had its turn yet
+    return Span(data, logs.redacted(key, bases, since, end))
 
 
 def page_of(log: bytes) -> tuple[str, str]:

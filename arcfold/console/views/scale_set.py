@@ -55,8 +55,10 @@ def _judged(visit: Visit, key: str, tail: Tail | None) -> tuple[Scene, SetReport
     history = tail.history if tail else None
     if scene and visit.sees_cluster:
         if not scene.run_by_arcfold:
-            report = cluster.explained(scene)
-            return scene, report or report_on(scene), report is not None
+            explained = cluster.explained(scene)
+            report = explained or report_on(scene)
+            visit.as_of = min(visit.as_of, report.as_of)
+            return scene, report, explained is not None
         scene = cluster.closer(scene)
     elif history:
         scene = history.scene(time.time())
