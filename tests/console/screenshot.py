@@ -77,11 +77,11 @@ def main():
     ):
         fill(stage)
         console = Console(stage, REDIS_URL=reader_url(box.redis))
-        eventually(lambda: console.data("/sets")["totals"]["starting"] == 0)
+        eventually(lambda: console.data("/sets")["totals"]["busy"] == sum(each[4] for each in SETS))
         if sys.argv[1:]:
             every_page(browser, console, Path(sys.argv[1]))
             return
-        browser.set_size(1280, 780)
+        browser.set_size(1280, 756)
         browser.visit(console.url)
         (ROOT / "docs" / "images" / "console.png").write_bytes(browser.screenshot())
 

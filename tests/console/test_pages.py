@@ -94,7 +94,7 @@ def test_words_find_jobs_and_a_waiting_one_says_why(fleet, browser):
 
     browser.submit("#q", "deploy")
     assert browser.text(".heading .badge") == "waiting"
-    assert "Runners keep ending" in browser.text(".finding")
+    assert "Correct the template or the image" in browser.text(".finding .fix")
 
 
 def test_usage_has_charts_groups_and_the_csv_of_the_command(fleet, browser):

@@ -57,6 +57,9 @@ def job(visit: Visit, query: Query, namespace: str, name: str) -> Data:
         data = {**story_fields(stories[-1]), "job": row, "waitedFor": [], "replay": None}
     if not data:
         raise missing(visit, f"{key} has no job {job_id!r} that runs or is in the history. Search for it.")
+    # A job's record has what the set last said, but only the set knows the fix.
+    if data["job"] and data["job"]["state"] == "waiting" and key in visit.look.rows:
+        data["problems"] = visit.look.rows[key]["problems"] or data["problems"]
     return dict(visit.sources.env.hide(key, data))
 
 
