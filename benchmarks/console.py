@@ -1,8 +1,8 @@
 """Seconds until each page of `arcfold console` has arrived, with many sets and a full day's log for one.
 
-The real controller brings the sets up on the sandbox, and is then killed. One set's log is replaced by a
-simulated burst, repeated over a day, and the job history is made up. While the pages are asked for, every log
-seems to grow all the time, so that the console's reading in the background never rests.
+The real controller brings two sets up on the sandbox, and is then killed. One is copied, with its log. The
+other's log is replaced by a simulated burst, repeated over a day. The job history is made up. While the pages
+are asked for, every log seems to grow all the time, so that the console always has logs to read again.
 Exits 1 if the median of a page that has the target is above it.
 """
 
@@ -38,32 +38,68 @@ from tests.world.whole import NAMESPACE
 
 TARGET_S = 1.0
 KEY = f"{NAMESPACE}/linux"
+MODEL = "model-team/model-set"
+RUNNERS = 50
 HOURS = 24
+_COPIED = ("namespace", "name", "labels", "annotations", "finalizers")
 _RETENTION = Retention(HOURS * 3600, 256 * 2**20)
 
 
-def bring_up(stage: Stage, keys: list[str]) -> None:
-    """Every fifth set has an idle runner."""
-
-    def install(number: int) -> None:
-        namespace, _, name = keys[number].partition("/")
-        stage.install(name, namespace=namespace, min_runners=int(number % 5 == 0), max_runners=200)
-
-    def all_serve() -> bool:
-        found = stage.cluster.list("AutoscalingRunnerSet")
-        reasons = [one["reason"] for each in found for one in each.get("status", {}).get("conditions", ())]
-        return reasons.count("Serving") == len(keys)
-
-    for namespace in {key.partition("/")[0] for key in keys}:
-        stage.cluster.create_namespace(namespace)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(install, range(len(keys))))
+def bring_up(stage: Stage) -> None:
+    """The set with the day's log, and the one that all others are copies of."""
     roles = stage.start_roles("--log-level=error")
-    eventually(all_serve, within=1200, every=5)
+    for key, runners in ((KEY, RUNNERS), (MODEL, 0)):
+        namespace, _, name = key.partition("/")
+        stage.cluster.create_namespace(namespace)
+        release = stage.install(name, namespace=namespace, min_runners=runners, max_runners=200)
+        release.says("Serving")
+    eventually(lambda: stage.kubelet.live_pods(NAMESPACE) == RUNNERS)
+    release.serve(3)
+    eventually(lambda: not release.runners)
     for role in roles.values():
         role.kill()
     for each in stage.cluster.list("ServiceAccount", HOME, "arcfold/heartbeat"):
         stage.cluster.delete("ServiceAccount", HOME, each["metadata"]["name"])
+
+
+def copy_model(stage: Stage, client: Redis, keys: list[str]) -> None:
+    """Its objects and its log, under each of these keys."""
+    cluster, (its_namespace, its_name) = stage.cluster, MODEL.split("/")
+    objects = [
+        msgspec.json.encode({**each, "kind": kind})
+        for kind in ("AutoscalingRunnerSet", "EphemeralRunnerSet", "AutoscalingListener")
+        for each in cluster.list(kind)
+        if each["metadata"]["name"].startswith(its_name)
+    ]
+    entries = client.xrange(f"arcfold:log:{MODEL}")
+
+    def copy(key: str) -> None:
+        namespace, name = key.split("/")
+
+        def renamed(data: bytes) -> bytes:
+            return data.replace(its_namespace.encode(), namespace.encode()).replace(
+                its_name.encode(), name.encode()
+            )
+
+        for each in (msgspec.json.decode(renamed(data)) for data in objects):
+            about = {field: each["metadata"].get(field) for field in _COPIED}
+            cluster.create({**each, "metadata": about})
+            cluster.patch(
+                each["kind"], about["namespace"], about["name"], {"status": each["status"]}, "status"
+            )
+        with client.pipeline(transaction=False) as pipe:
+            for entry_id, fields in entries:
+                pipe.xadd(
+                    f"arcfold:log:{key}", {one: renamed(data) for one, data in fields.items()}, entry_id
+                )
+            for part in ("meta", "bases"):
+                pipe.copy(f"arcfold:{part}:{MODEL}", f"arcfold:{part}:{key}")
+            pipe.zadd("arcfold:sets", {key: "inf"}).execute()
+
+    for namespace in {key.partition("/")[0] for key in keys}:
+        cluster.create_namespace(namespace)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(copy, keys))
 
 
 def day_of_entries(jobs_an_hour: int) -> Iterator[Entry]:
@@ -123,6 +159,7 @@ def stir(client: Redis, keys: list[str], stop: threading.Event) -> None:
 
 
 def measure(console: Console, rounds: int, history_jobs: int) -> bool:
+    print(f"The fleet: {console.data('/sets')['totals']}")
     last = console.data("/jobs", q=f"past-{history_jobs - 1}")["jobs"][0]
     noon = int(time.time()) - HOURS // 2 * 3600
     with_target = {
@@ -164,11 +201,12 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=10)
     options = parser.parse_args()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    keys = [KEY, *(f"team-{number % 50}/set-{number}" for number in range(1, options.sets))]
+    keys = [KEY, MODEL, *(f"team-{number % 50}/set-{number}" for number in range(2, options.sets))]
     with Sandbox(crds=crds()) as box, tempfile.TemporaryDirectory() as folder, box.redis.client() as client:
         stage = Stage(box, Path(folder))
         try:
-            bring_up(stage, keys)
+            bring_up(stage)
+            copy_model(stage, client, keys[2:])
             client.delete("arcfold:history")
             write_history(client, keys, options.history_jobs, 7 * 24)
             size = write_day(client, options.jobs_an_hour)
