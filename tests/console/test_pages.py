@@ -52,6 +52,7 @@ def test_the_fleet_says_what_is_wrong_and_leads_to_the_fix(fleet, browser):
     assert browser.problems == []
 
 
+@pytest.mark.slow
 def test_the_fleet_follows_a_new_job_and_keeps_the_focus(fleet, browser):
     browser.visit(f"{fleet.console.url}/?q=linux")
     browser.value("document.querySelector('#sets .name a').focus()")
@@ -256,6 +257,7 @@ def test_the_documented_reader_serves_the_commands_and_can_change_nothing(fleet)
                 client.execute_command(*command.split())
 
 
+@pytest.mark.slow
 def test_without_the_cluster_the_logs_tell(fleet, browser, tmp_path):
     stage = fleet.stage
     config = stage.box.controller_kubeconfig.read_text()
@@ -299,6 +301,7 @@ def test_without_redis_the_cluster_tells_and_the_rest_comes_back(fleet):
     assert console.process.stop() == 0
 
 
+@pytest.mark.slow
 def test_a_deleted_set_keeps_its_page_and_its_replay(fleet):
     release = fleet.stage.install("brief")
     release.says("Serving")

@@ -13,6 +13,10 @@ from arcfold.console.sources import recent
 from arcfold.console.sources.all import Sources
 from arcfold.console.sources.recent import Away, Recent
 from arcfold.console.views import replay, scale_set
+from arcfold.explain.target import parse_target
+from arcfold.history.selection import Selection
+from arcfold.history.sources import opened
+from arcfold.history.usage import GROUPINGS, Prices, usage_of
 from arcfold.report.objects import parse_time
 from benchmarks.console import KEY, write_day
 from events.log import history
@@ -75,6 +79,23 @@ def test_the_history_in_memory_follows_trimming_and_a_flush(server, sources):
         eventually(lambda: kept() == 0)
         write_history(client, [KEY], jobs=30, hours=10)
         eventually(lambda: kept() == 30)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("by", GROUPINGS)
+def test_usage_has_the_figures_of_the_command(server, sources, by):
+    with server.client() as client:
+        write_history(client, ["ci/one", "ci/two", "other/three"], jobs=300, hours=30)
+    since = str(int(time.time()) - 20 * 3600)
+    query = {"by": by, "set": "ci/", "since": since}
+    shown = create_app(sources, []).test_client().get("/api/usage", query_string=query).json
+    with opened((), server.url) as source:
+        rows, total = usage_of(Selection(source, parse_target("ci/"), lambda _: float(since)), by, Prices())
+    assert shown["usage"] == [pytest.approx(row, abs=0.002) for row in rows]
+    assert shown["total"] == pytest.approx(total, abs=0.002)
+    assert sum(each["idleMinutes"] for each in shown["series"]) == pytest.approx(
+        total["idleMinutes"], abs=0.1
+    )
 
 
 @pytest.mark.cluster

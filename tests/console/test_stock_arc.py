@@ -11,6 +11,7 @@ __all__ = ["stage", "stock"]
 pytestmark = pytest.mark.cluster
 
 
+@pytest.mark.slow
 def test_it_shows_what_explain_knows(stage, stock, browser):
     console = Console(stage, REDIS_URL=None)
     browser.visit(console.url)

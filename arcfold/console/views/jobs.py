@@ -170,15 +170,17 @@ def _of_run(run: Run) -> Callable[[JobRecord], bool]:
 def _having(words: list[str]) -> Callable[[JobRecord], bool]:
     """Each word is a part of a name, or a whole id."""
 
-    @cache  # most jobs share their names with many others
-    def beyond_names(*names: str) -> list[str]:
-        about = " ".join(names).lower()
-        return [word for word in words if word not in about]
+    @cache  # most jobs share each name with many others
+    def found_in(name: str) -> int:
+        """A bit for each word."""
+        return sum(1 << place for place, word in enumerate(words) if word in name.lower())
 
     def fits(job: JobRecord) -> bool:
-        for word in beyond_names(job.repository, job.name, job.workflow, job.key):
-            if word != job.id and word != job.runner and word != str(job.run_id):
+        found = found_in(job.repository) | found_in(job.name) | found_in(job.workflow) | found_in(job.key)
+        for bit, word, run_id in wanted:
+            if not (found & bit or word == job.id or word == job.runner or run_id == job.run_id):
                 return False
         return True
 
+    wanted = [(1 << place, word, int(word) if word.isdecimal() else -1) for place, word in enumerate(words)]
     return fits

@@ -2,6 +2,7 @@
 
 import io
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 import click
@@ -16,6 +17,7 @@ from arcfold.history.usage import GROUPINGS, Prices, Sums, usage_of
 from arcfold.replay.times import DAY
 from arcfold.report.words import timestamp
 from arcfold.setting_types import PRICE
+from events.history import Hour
 from events.settings import HOUR
 
 DEFAULT_SINCE = "24h"
@@ -28,15 +30,20 @@ def usage(visit: Visit, query: Query) -> Data:
     now, records = time.time(), visit.records
     given_since, given_until = period(query, records.began or now, DEFAULT_SINCE)
     since, until = given_since or 0.0, now if given_until is None else given_until
-    records = replace(records, now=now, totals=visit.hours(since))
     # GitHub's clock may be ahead of ours, so a period with no end has none.
     end = None if given_until is None else lambda _: until
     step = "hour" if until - since <= _HOURLY_UP_TO_S else "day"
     # With no history, nobody can say that it lacks the set.
     wanted = parse_target(target if records.began else None)
-    selection, again = (Selection(records, wanted, lambda _: since, end) for _ in range(2))
+    hours = list(Selection(replace(records, totals=visit.hours(since)), wanted, lambda _: since, end).hours())
+
+    def selected(group: str) -> Selection:
+        totals = _merged(hours, by_set=group == "set")
+        return Selection(replace(records, now=now, totals=totals), wanted, lambda _: since, end)
+
+    selection = selected(by)
     rows, total = usage_of(selection, by, prices)
-    in_time = rows if by == step else usage_of(again, step, prices)[0]
+    in_time = rows if by == step else usage_of(selected(step), step, prices)[0]
     fields = selection.fields()
     return {
         "by": by,
@@ -56,6 +63,17 @@ def as_csv(data: Data) -> str:
     out = io.StringIO()
     write_csv(out, [data["by"], *data["total"]], (list(row.values()) for row in data["usage"]))
     return out.getvalue()
+
+
+def _merged(hours: list[Hour], *, by_set: bool) -> list[Hour]:
+    """One for each set, or for each hour. A large fleet has more of these than it has jobs."""
+    groups: dict[object, list[Hour]] = defaultdict(list)
+    for hour in hours:
+        groups[hour.key if by_set else hour.at].append(hour)
+    return [
+        Hour(its[0].key, its[0].at, sum(each.idle_s for each in its), sum(each.starting_s for each in its))
+        for its in groups.values()
+    ]
 
 
 def _prices(query: Query) -> Prices:
