@@ -131,6 +131,7 @@ def test_every_machine_is_drawn_with_every_phase(fleet):
         assert re.findall(r'dy="4.5">([^<]+)</text>', page) == list(machine.phases)
 
 
+@pytest.mark.slow
 def test_no_page_runs_a_strangers_text_asks_another_host_or_overflows_a_small_window(fleet, browser):
     browser.set_size(720, 450)
     try:
@@ -155,6 +156,7 @@ def test_every_page_has_its_json_and_none_holds_a_credential_or_an_env_value(fle
         page = console.get(path)
         data = console.get(re.search(r'id="json" href="([^"]+)"', page.text)[1].replace("&amp;", "&"))
         assert data.json()["notices"] == []
+        assert "<img id=planted" not in page.text
         answers += [page, data]
     forbidden = [ENV_VALUE, "ghp_", "looks-only", *fleet.stage.github.issued_credentials]
     for answer in answers:
@@ -239,6 +241,7 @@ def test_a_run_that_no_set_has_heard_of_says_why_that_can_be(fleet):
     assert "until it assigns it" in found["whyNone"]
 
 
+@pytest.mark.slow
 def test_the_documented_reader_serves_the_commands_and_can_change_nothing(fleet):
     url, key = reader_url(fleet.stage.box.redis), fleet.linux.key
     for arguments, words in (
@@ -276,6 +279,7 @@ def test_without_the_cluster_the_logs_tell(fleet, browser, tmp_path):
     browser.until_shown("#offline:not([hidden])", "does not answer")
 
 
+@pytest.mark.slow
 def test_without_redis_the_cluster_tells_and_the_rest_comes_back(fleet):
     stage = fleet.stage
     with stage.box.redis.client() as client:
