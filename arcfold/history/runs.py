@@ -75,7 +75,7 @@ class _Found:
         is_going, now = job.id in self.going, self._source.now
         story = _story(job, is_going, self.spells, now)
         # A set reports a pod that cannot start only after a while.
-        if is_going and not (job.runner or job.result or story.faults):
+        if is_going and not (job.runner or job.result or story.faults) and job.key in self._source.states:
             story.faults = list(blocked_pods(scene_of(self._source.states[job.key], now, {})))
         return story
 

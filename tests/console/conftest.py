@@ -17,13 +17,13 @@ BROKEN_IMAGE = "example.invalid/broken:1"
 def fleet(box, tmp_path_factory):
     """A set that serves, one whose runners crash, and a console that has Redis's read-only user."""
     with closing(Stage(box, tmp_path_factory.mktemp("console"))) as stage:
-        stage.start("run")
+        stage.start("run", "--shared-pool=gpu=8")
         console = Console(stage, "--allowed-host", "ci.example.com", REDIS_URL=reader_url(box.redis))
         words = f"cannot open {ENV_VALUE} with ghp_{'a1B2' * 9}: {MARKUP}"
         stage.kubelet.set_fate(fates.Crash(1, words), image=BROKEN_IMAGE)
         runner = {"name": "runner", "image": BROKEN_IMAGE, "env": [{"name": "DB", "value": ENV_VALUE}]}
         broken = stage.install("broken", spec={"template": {"spec": {"containers": [runner]}}})
-        linux = stage.install("linux", max_runners=5)
+        linux = stage.install("linux", max_runners=5, annotations={"arcfold/pool": "gpu"})
         broken.says("Serving")
         [waiting] = broken.queue(name="deploy")
         linux.says("Serving")

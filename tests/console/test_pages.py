@@ -52,6 +52,13 @@ def test_the_fleet_says_what_is_wrong_and_leads_to_the_fix(fleet, browser):
     assert browser.problems == []
 
 
+def test_the_fleet_shows_who_holds_a_pool(fleet):
+    eventually(lambda: [pool["held"] for pool in fleet.console.data("/sets")["pools"]] == [1])
+    [pool] = fleet.console.data("/sets")["pools"]
+    assert (pool["name"], pool["size"], pool["sets"][0]["name"]) == ("gpu", 8, "linux")
+    assert "1 of 8" in fleet.console.get("/").text
+
+
 @pytest.mark.slow
 def test_the_fleet_follows_a_new_job_and_keeps_the_focus(fleet, browser):
     browser.visit(f"{fleet.console.url}/?q=linux")

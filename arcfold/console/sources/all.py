@@ -110,9 +110,9 @@ class Visit:
         glances = self.sources.glances
         return self._from_redis(lambda: glances.of(key) if glances else None) or Glance()
 
-    def hours(self, since: float) -> list[Hour]:
+    def hours(self, since: float, until: float) -> list[Hour]:
         records = self.sources.records
-        return self._from_redis(lambda: records and records.hours(since)) or []
+        return self._from_redis(lambda: records and records.hours(since, until)) or []
 
     def _from_redis(self, read: Callable[[], T], what: str = "Redis") -> T | None:
         """A Redis that is known to be away is not asked, since each attempt could take seconds."""

@@ -1,5 +1,6 @@
 """The job history, kept in memory and topped up, since a search would otherwise read all of it."""
 
+import math
 import sys
 import time
 from bisect import bisect_left
@@ -14,6 +15,7 @@ from arcfold.history.sources import InRedis
 from events.history import Hour, Item, JobRecord
 from events.log import history
 from events.settings import HOUR
+from specs.fold.state import State
 
 _REPEATED_TEXTS = ("key", "repository", "workflow", "name", "trigger", "result", "node")
 
@@ -29,12 +31,13 @@ class Records:
     going: list[JobRecord] = field(default_factory=list)
     totals: list[Hour] = field(default_factory=list)
     name: str = "Redis"
+    states: dict[str, State] = field(default_factory=dict)  # none: a job's page takes its set's problems
 
     def items(self, since: float) -> list[Item]:
         # An item is added after its time, but that may be by GitHub's clock.
         return self.kept[bisect_left(self.added_at, since - HOUR) :]
 
-    def hours(self, since: float) -> Iterable[Hour]:
+    def hours(self, since: float, until: float = math.inf) -> Iterable[Hour]:
         return self.totals
 
     def unfinished(self) -> list[JobRecord]:
@@ -47,10 +50,10 @@ class RecordSource:
         self._logs = logs
         self._last, self._start = Records(), b"-"
 
-    def hours(self, since: float) -> list[Hour]:
+    def hours(self, since: float, until: float) -> list[Hour]:
         """Raises `Away`."""
         with self._logs.reading() as store:
-            return list(InRedis(store).hours(since))
+            return list(InRedis(store).hours(since, until))
 
     def _read(self) -> Records:
         with self._logs.reading() as store:

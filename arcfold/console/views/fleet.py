@@ -3,6 +3,7 @@
 from arcfold.console.sources.all import Visit
 from arcfold.console.sources.glances import Glance
 from arcfold.console.views.query import Data, Query, choice, text
+from arcfold.report.sharing import Pool, pools_of
 from arcfold.report.words import timestamp
 from specs.status.diagnosis import Reason
 
@@ -22,7 +23,9 @@ def fleet(visit: Visit, query: Query) -> Data:
             "waiting": sum(known) if known else None,
             **{state: sum(_count(row, state) for row in rows) for state in ("busy", "idle", "starting")},
         },
-        "pools": [],  # the rows of shared pools; templates/fleet.html has their place on the page
+        "pools": [
+            _pool(each) for each in pools_of((f"{row['namespace']}/{row['name']}", row) for row in rows)
+        ],
         "sets": [row for row in rows if _fits(row, words.lower().split(), show)],
     }
 
@@ -43,6 +46,15 @@ def _rows(visit: Visit) -> list[Data]:
         {**row, **waiting_fields(glances.get(key), row["controller"]), "stale": stale}
         for key, row in rows.items()
     ]
+
+
+def _pool(pool: Pool) -> Data:
+    sets = [
+        {"namespace": key.partition("/")[0], "name": key.partition("/")[2]}
+        | {"priority": share.priority, "held": share.held, "waiting": share.waiting}
+        for key, share in sorted(pool.shares.items(), key=lambda each: (-each[1].held, each[0]))
+    ]
+    return {"name": pool.name, "size": pool.size, "held": pool.held, "waiting": pool.waiting, "sets": sets}
 
 
 def _count(row: Data, state: str) -> int:

@@ -35,7 +35,9 @@ def usage(visit: Visit, query: Query) -> Data:
     step = "hour" if until - since <= _HOURLY_UP_TO_S else "day"
     # With no history, nobody can say that it lacks the set.
     wanted = parse_target(target if records.began else None)
-    hours = list(Selection(replace(records, totals=visit.hours(since)), wanted, lambda _: since, end).hours())
+    hours = list(
+        Selection(replace(records, totals=visit.hours(since, until)), wanted, lambda _: since, end).hours()
+    )
 
     def selected(group: str) -> Selection:
         totals = _merged(hours, by_set=group == "set")
