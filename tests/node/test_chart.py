@@ -22,7 +22,9 @@ def finish(rig, jobs):
     all_succeed(jobs, PATIENCE)
 
 
-def test_an_upgrade_from_the_release_loses_no_job_and_no_history(rig, add_set):
+def test_an_upgrade_from_the_release_loses_no_job_and_no_history(rig, add_set, monkeypatch):
+    # The release asks for another token whenever a new one is refused, and so would never sign in.
+    monkeypatch.setattr(rig.github.settings, "registration_token_lag_s", 0)
     rig.remove()
     rig.deploy("released")
     assert role_images(rig) == ["arcfold:released"] * 3
