@@ -73,8 +73,10 @@ def canary_is_overdue(v: View) -> bool:
 
 
 def pool_patience(v: View) -> float:
-    """Below the maximum it is a pool that has no place, and another set may yet yield one."""
-    return POOL_PATIENCE_S if v.counts.count(Tag.SLOT) < v.load.maximum else 0.0
+    """Below the maximum it is a pool that has no place. It may yet grant one, such as that just freed."""
+    if v.counts.count(Tag.SLOT) >= v.load.maximum:
+        return v.since
+    return max(v.since, v.state.room_freed_at) + POOL_PATIENCE_S
 
 
 def scheduling_limit(v: View) -> float:
@@ -156,7 +158,7 @@ ROLLOUT_MACHINE = Machine[View](
         *_ALWAYS,
         go(P.PROVING, when=canary_exists),
         go(P.PROVING, when=(can_launch, has_a_free_place), do=launch_canary),
-        after(pool_patience, when=(can_launch, a_runner_must_give_way), do=make_room),
+        at(pool_patience, when=(can_launch, a_runner_must_give_way), do=make_room),
         waits_for="a job to end; Ready says Reconciling",
     ),
     Phase(

@@ -7,7 +7,7 @@ from events import commands as c
 from events.pools import PoolClaim
 from events.settings import DEFAULT_SETTINGS
 from specs.pool.shares import Shares
-from tests.machines.support import assert_survives, force_delete, start_job, until_online
+from tests.machines.support import assert_survives, force_delete, online, start_job, until_online
 from tests.world import fates
 
 
@@ -216,6 +216,14 @@ def test_a_canary_takes_a_place_of_the_pool(world):
     ci.set_image()
     world.run(2)
     ci.until_ready(within=30)
+
+
+def test_a_failing_canary_costs_one_warm_runner_of_a_full_pool(world):
+    ci = member(world, "ci", min_runners=4, more={"rollout": "canary"})
+    world.kubelet.set_fate(fates.ImagePullError(), image="typo")
+    ci.set_image("typo")
+    world.run(30, or_until=lambda: len(online(ci)) < 3)
+    assert ci.ready.reason == "RolloutFailing"
 
 
 def test_a_set_outside_sends_nothing_and_a_pool_at_rest_is_quiet(world):
