@@ -29,9 +29,13 @@ def claim_of(p: Picture) -> PoolClaim | None:
     runners = load.capacity + kept
     # The canary of a rollout asks as a job would, since no warm runner can stand in for it.
     with_canary = runners + 1 if state.phase(ROLLOUT) == RolloutPhase.WAITING and not is_paused(state) else 0
-    most = min(load.maximum, runners + 1) if _launches_singly(p) else load.maximum
-    needed = max(min(max(load.for_jobs + kept, with_canary), most), count(Tag.BUSY) + kept)
-    wanted = max(min(max(load.target, _launches_singly(p)) + kept, most), needed, runners)
+    lacks_a_probe = not (count(Tag.PROBE) or count(Tag.QUOTA))
+    most = min(load.maximum, runners + lacks_a_probe) if _launches_singly(p) else load.maximum
+    # Of the pods that do not start, all but one yield to jobs that can run.
+    for_jobs = min(load.for_jobs, load.servable + 1) if load.is_narrowed else load.for_jobs
+    needed = max(min(for_jobs + kept, most), min(with_canary, load.maximum), count(Tag.BUSY) + kept)
+    will_probe = _launches_singly(p) and not is_paused(state)
+    wanted = max(min(max(load.target, will_probe) + kept, most), needed, runners)
     return PoolClaim(
         member.pool,
         f"{state.namespace}/{state.name}",

@@ -144,6 +144,33 @@ def test_a_failing_set_holds_only_the_place_of_its_probe(world):
     world.until_running(good.queue(3, duration_s=None), within=20)
 
 
+def test_a_set_out_of_quota_holds_one_place_beyond_its_pods(world):
+    short, good = member(world, "short"), member(world, "good")
+    world.cluster.pod_quota[short.namespace] = 1
+    short.queue(4, duration_s=None)
+    short.until_ready("PodsRefused")
+    world.until_running(good.queue(2, duration_s=None), within=15)
+
+
+def test_pods_that_find_no_node_yield_to_jobs_that_can_run(world):
+    short, good = member(world, "short", more={"job-wait-limit": "20s"}), member(world, "good")
+    with world.kubelet.set_fate(fates.Unschedulable(), namespace=short.namespace):
+        held_up = short.queue(4)
+        short.until_ready("PodsNotStarting")
+        world.until_done(good.queue(3, duration_s=10), within=18)
+    world.until_done(held_up, within=30)
+
+
+def test_a_paused_set_keeps_no_place_for_a_probe(world):
+    broken, warm = member(world, "broken"), member(world, "warm", min_runners=4)
+    world.kubelet.set_fate(fates.Crash(), namespace=broken.namespace)
+    jobs = broken.queue()
+    broken.until_ready("RunnersFailing")
+    broken.edit(annotations={"arcfold/paused": "true"})
+    world.cancel(*jobs)
+    until_online(world, warm, 4, within=30)
+
+
 @pytest.mark.parametrize("kept_by", ["warm runners", "jobs"])
 def test_a_failing_set_recovers_in_a_full_pool(world, kept_by):
     broken, other = member(world, "broken"), member(world, "other", min_runners=4, more={"priority": 1})
