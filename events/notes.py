@@ -169,6 +169,7 @@ class TryFirstShape(Tagged, frozen=True):
 
 class ResetShapes(Tagged, frozen=True):
     keep_refusals: bool = False
+    keep_first: bool = False  # the template's own shape stays ruled out
 
 
 class BeginRollout(Tagged, frozen=True):

@@ -52,13 +52,14 @@ def announce_fallback(v: View) -> Effects:
 
 
 def make_room_for_a_trial(v: View) -> Effects:
-    """If the last shape is out too, no runner would be launched."""
+    """If the last shape is out too, no runner would be launched. Those between get another turn as well."""
     runners, overdue_if_before = v.state.runners, v.now - v.deadlines.fallback_after
     late = (
         name for name in v.counts.members(Tag.UNSCHEDULABLE) if started_at(runners[name]) <= overdue_if_before
     )
     if waiting := sorted((*v.counts.members(Tag.QUOTA), *late)):
         yield DismissRunners((waiting[0],), "the first shape is tried again")
+        yield ResetShapes(keep_first=True)
 
 
 def launch_trial(v: View) -> Effects:

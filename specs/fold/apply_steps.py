@@ -138,6 +138,8 @@ def _note_of_shapes(state: State, note: n.Note) -> None:
             shapes.refused[note.shape] = note.why
         case n.TryFirstShape():
             shapes.trial = note.runner
+        case n.ResetShapes(keep_first=True):
+            shapes.first_left = 1
         case n.ResetShapes():
             kept = shapes.refused if note.keep_refusals else {}
             state.shapes = Shapes(shapes.design, refused=kept) if kept else None

@@ -83,6 +83,18 @@ def test_when_every_shape_is_out_the_first_is_still_tried(world):
     assert shape_of(ci, jobs[0]) == "0"
 
 
+def test_when_every_shape_is_out_those_between_are_tried_again(world):
+    ci = serve(world, "- nodeSelector: {kind: on-demand}\n- nodeSelector: {kind: small}", max_runners=1)
+    rule = no_nodes(world, "spot", "on-demand", "small")
+    jobs = ci.queue(duration_s=None)
+    world.run(100)
+
+    no_nodes(world, "spot", "small")
+    rule.clear()
+    world.until_running(jobs, within=130)
+    assert shape_of(ci, jobs[0]) == "1"
+
+
 @pytest.mark.parametrize("jobs", [0, 1])
 def test_an_edit_forgets_which_shapes_were_out(world, jobs):
     ci = serve(world)
