@@ -154,6 +154,7 @@ class RuleOutShape(Tagged, frozen=True):
     shape: int
     why: str
     by_quota: bool = False
+    candidate: str = ""  # only for the canaries of this new template
 
 
 class RefuseShape(Tagged, frozen=True):

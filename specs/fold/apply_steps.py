@@ -117,6 +117,9 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
             state.narrowed = note
         case n.ReturnPlaces():
             state.unused_places -= note.count
+        case n.RuleOutShape() if note.candidate:
+            if state.rollout and state.rollout.digest == note.candidate:
+                state.rollout.first_left = note.shape + 1
         case n.RuleOutShape() | n.RefuseShape() | n.TryFirstShape() | n.ResetShapes():
             _note_of_shapes(state, note)
         case n.BeginRollout():
@@ -126,6 +129,7 @@ def _note(state: State, subject: str, note: n.Note, touched: set[str]) -> None:
         case n.FailRollout() if state.rollout and state.rollout.digest == note.digest:
             state.rollout.evidence, state.rollout.failed_at = note.evidence, state.now
             state.rollout.failures += 1
+            state.rollout.first_left = 0
 
 
 def _note_of_shapes(state: State, note: n.Note) -> None:

@@ -177,6 +177,7 @@ class Rollout(Struct, omit_defaults=True):
     evidence: str = ""  # of its last failure
     failed_at: float = 0.0
     failures: int = 0
+    first_left: int = 0  # since then, its canaries found no room with the shapes before this
 
 
 class Member(Struct, omit_defaults=True):

@@ -120,11 +120,12 @@ def record_start_failure(v: RunnerView) -> Effects:
 
 
 def rule_out_shape(v: RunnerView) -> Effects:
+    shape, candidate = v.runner.shape, v.runner.candidate
     if v.pod and v.pod.obstacle:
         yield n.DismissRunners((v.subject,), "its shape has no node")
-        yield n.RuleOutShape(v.runner.shape, joined_lines(v.pod.obstacle.message))
+        yield n.RuleOutShape(shape, joined_lines(v.pod.obstacle.message), candidate=candidate)
     else:
-        yield n.RuleOutShape(v.runner.shape, _without_name(v, v.runner.over_quota), by_quota=True)
+        yield n.RuleOutShape(shape, _without_name(v, v.runner.over_quota), by_quota=True, candidate=candidate)
 
 
 def refuse_shape(v: RunnerView) -> Effects:

@@ -51,7 +51,7 @@ def is_canary_of_a_rollout(v: RunnerView) -> bool:
 
 
 def has_a_next_shape(v: RunnerView) -> bool:
-    return v.runner.shape < v.context.last_shape and not is_unwanted(v) and not v.runner.candidate
+    return v.runner.shape < v.context.last_shape and not is_unwanted(v)
 
 
 def its_shape_is_invalid(v: RunnerView) -> bool:

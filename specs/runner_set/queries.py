@@ -54,12 +54,12 @@ def usable_shapes(state: State) -> list[int]:
     return [shape for shape in range(fallback_of(state).count + 1) if shape not in refused]
 
 
-def current_shape(state: State) -> int:
+def current_shape(state: State, at_least: int = 0) -> int:
     """The first that is not ruled out, or else the last."""
-    if not state.shapes:
+    if not state.shapes and not at_least:
         return 0
-    usable = usable_shapes(state)
-    return next((shape for shape in usable if shape >= state.shapes.first_left), usable[-1])
+    usable, first = usable_shapes(state), max(at_least, state.shapes.first_left if state.shapes else 0)
+    return next((shape for shape in usable if shape >= first), usable[-1])
 
 
 def candidate(state: State) -> str:

@@ -58,6 +58,10 @@ def canary_has_no_node(v: View) -> bool:
     return v.state.phase(RUNNER, _canary(v).name) == RunnerPhase.UNSCHEDULABLE
 
 
+def canary_has_a_next_shape(v: View) -> bool:
+    return _canary(v).shape < v.picture.context.last_shape
+
+
 def canary_is_idle(v: View) -> bool:
     return v.state.phase(RUNNER, _canary(v).name) == RunnerPhase.IDLE
 
@@ -99,7 +103,8 @@ def begin(v: View) -> Effects:
 
 
 def launch_canary(v: View) -> Effects:
-    yield PlanRunners(new_names(v, 1), shape=current_shape(v.state), candidate=v.picture.context.candidate)
+    shape = current_shape(v.state, at_least=present(v.state.rollout).first_left)
+    yield PlanRunners(new_names(v, 1), shape=shape, candidate=v.picture.context.candidate)
 
 
 def make_room(v: View) -> Effects:
@@ -167,7 +172,13 @@ ROLLOUT_MACHINE = Machine[View](
         *_ALWAYS,
         go(P.PAUSING, unless=canary_exists),
         go(P.PAUSING, when=canary_is_stuck, do=fail_for_its_pod),
-        at(scheduling_limit, go=P.PAUSING, when=canary_has_no_node, do=fail_for_its_pod),
+        at(
+            scheduling_limit,
+            go=P.PAUSING,
+            when=canary_has_no_node,
+            unless=canary_has_a_next_shape,
+            do=fail_for_its_pod,
+        ),
         at(check_time, go=P.CHECKING, when=canary_is_idle),
         waits_for="the canary, which has the deadlines of any runner",
     ),
@@ -181,7 +192,7 @@ ROLLOUT_MACHINE = Machine[View](
     ),
     Phase(
         P.PAUSING,
-        "The canary failed, and Ready says RolloutFailing; or the cluster took it away.",
+        "The canary failed, and Ready says RolloutFailing; or it found no room, or the cluster took it away.",
         *_ALWAYS,
         go(P.WAITING, when=retry_requested),
         after(pause, go=P.WAITING),

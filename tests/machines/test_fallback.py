@@ -158,6 +158,29 @@ def test_if_the_only_fallback_is_refused_the_template_waits_for_its_node(world):
     ci.until_ready()
 
 
+@pytest.mark.parametrize("short_of", ["nodes", "quota"])
+def test_the_canary_of_a_rollout_falls_back_too(world, short_of):
+    ci = serve(world)
+    ci.edit(annotations={"arcfold/rollout": "canary"})
+    if short_of == "nodes":
+        no_nodes(world, "spot")
+    else:
+        world.fail(c.CreatePod, Cause.QUOTA_EXCEEDED, times=1)
+    ci.set_image()
+    world.until(lambda: [labels(pod)["arcfold/shape"] for pod in ci.live_pods] == ["1"])
+    assert ci.ready.reason == "Reconciling"
+    ci.until_ready(within=15)
+
+
+def test_a_canary_without_room_rules_out_no_shape_of_the_good_template(world):
+    ci = serve(world, "- nodeSelector: {kind: on-demand}")
+    ci.edit(annotations={"arcfold/rollout": "canary", "arcfold/job-wait-limit": "20s"})
+    world.kubelet.set_fate(fates.Unschedulable(), image="huge")
+    ci.set_image("huge")
+    ci.until_ready("RolloutFailing", within=90)
+    assert shape_of(ci, start_job(world, ci)) == "0"
+
+
 def test_a_bad_patch_is_named_and_the_template_serves(world):
     ci = serve(world)
     ci.edit(annotations={"arcfold/fallback": "- nodeSelector: {a: b}\n- nodeselector: {a: c}"})
