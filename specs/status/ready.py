@@ -169,8 +169,9 @@ def _paused(p: Picture) -> Diagnosis | None:
         return None
     drained = state.phase(PAUSE) == PausePhase.DRAINED
     progress = "It has drained" if drained else "Jobs that were assigned already are finishing"
-    evidence = sentences("The set is paused, and takes no new jobs", progress)
-    counts_as_ready = switch(state, names.READY_WHEN_PAUSED) is True
+    unproven = ["The new template is not proven, since no canary starts"] if p.context.candidate else []
+    evidence = sentences("The set is paused, and takes no new jobs", progress, *unproven)
+    counts_as_ready = switch(state, names.READY_WHEN_PAUSED) is True and not unproven
     return Diagnosis(Reason.PAUSED, evidence, resume(f"{state.namespace}/{state.name}"), ok=counts_as_ready)
 
 

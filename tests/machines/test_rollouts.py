@@ -146,6 +146,18 @@ def test_when_every_runner_is_busy_the_canary_waits(world, image):
     world.until(lambda: ready_of_this_generation(ci))
 
 
+def test_a_paused_set_is_not_ready_with_an_unproven_template(world):
+    ci = world.serve(annotations={**CANARY, "arcfold/ready-when-paused": "true"})
+    ci.edit(annotations={"arcfold/paused": "true"})
+    ci.set_image(NEW)
+    world.run(30, or_until=lambda: ready_of_this_generation(ci))
+    assert (ci.ready.status, ci.ready.reason) == ("False", "Paused")
+    assert "not proven" in ci.ready.message
+
+    ci.edit(annotations={"arcfold/paused": None})
+    world.until(lambda: ready_of_this_generation(ci))
+
+
 def test_a_refused_canary_holds_no_launch_back(world):
     ci = world.serve(min_runners=1, annotations=CANARY)
     world.cluster.pod_quota[NAMESPACE] = 1
