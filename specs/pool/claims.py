@@ -9,6 +9,7 @@ from specs.fold.views import Picture
 from specs.pool.queries import membership
 from specs.runner_set.phases import ROLLOUT, RolloutPhase
 from specs.scale_set.options import is_paused
+from specs.scale_set.queries import is_winding_down
 
 MOST_WAITS = 64
 
@@ -36,6 +37,8 @@ def claim_of(p: Picture) -> PoolClaim | None:
     needed = max(min(for_jobs + kept, most), min(with_canary, load.maximum), count(Tag.BUSY) + kept)
     will_probe = _launches_singly(p) and not is_paused(state)
     wanted = max(min(max(load.target, will_probe) + kept, most), needed, runners)
+    if is_winding_down(state):  # it launches nothing more
+        needed, wanted = min(needed, runners), runners
     return PoolClaim(
         member.pool,
         f"{state.namespace}/{state.name}",

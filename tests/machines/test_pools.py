@@ -205,6 +205,14 @@ def test_a_set_that_is_removed_by_force_holds_its_places_while_its_jobs_run(worl
     world.until_done(waiting)
 
 
+def test_a_set_that_is_being_deleted_holds_only_the_places_of_its_jobs(world):
+    going = member(world, "going", min_runners=2, more={"priority": 1})
+    warm = member(world, "warm", min_runners=4)
+    start_job(world, going)
+    going.delete()
+    until_online(world, warm, 3, within=30)
+
+
 def test_a_set_that_has_just_left_answers_the_roll_call(world):
     a, b = member(world, "a"), member(world, "b")
     wake = world.worker.wake
