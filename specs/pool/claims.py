@@ -39,6 +39,10 @@ def claim_of(p: Picture) -> PoolClaim | None:
     wanted = max(min(max(load.target, will_probe) + kept, most), needed, runners)
     if is_winding_down(state):  # it launches nothing more
         needed, wanted = min(needed, runners), runners
+    waits, probes = _waits(p, needed - runners - unused), load.is_narrowed or _launches_singly(p)
+    if probes:  # each try is a turn, or jobs that cannot run would be the oldest for ever
+        tried_at = max(state.room_freed_at, state.streak.last_at if state.streak else 0.0)
+        waits = tuple(max(since, tried_at) for since in waits)
     return PoolClaim(
         member.pool,
         f"{state.namespace}/{state.name}",
@@ -49,8 +53,8 @@ def claim_of(p: Picture) -> PoolClaim | None:
         runners + unused,
         needed,
         wanted,
-        _waits(p, needed - runners - unused),
-        load.is_narrowed or _launches_singly(p),
+        waits,
+        probes,
     )
 
 

@@ -144,6 +144,15 @@ def test_a_failing_set_holds_only_the_place_of_its_probe(world):
     world.until_running(good.queue(3, duration_s=None), within=20)
 
 
+def test_the_old_job_of_a_failing_set_does_not_take_every_turn(make_world):
+    world = make_world(replace(DEFAULT_SETTINGS, pools={"gpu": 1}))
+    broken, good = member(world, "broken"), member(world, "good")
+    world.kubelet.set_fate(fates.ImagePullError(), namespace=broken.namespace)
+    broken.queue()
+    world.run(250)
+    world.until_running(good.queue(), within=100)
+
+
 def test_a_set_out_of_quota_holds_one_place_beyond_its_pods(world):
     short, good = member(world, "short"), member(world, "good")
     world.cluster.pod_quota[short.namespace] = 1
