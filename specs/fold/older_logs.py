@@ -71,6 +71,9 @@ _REWORDED = {
         for edit in ("group_differs", "name_differs", "record_is_incomplete")
     },
     "after longest_poll": "not github_still_runs_its_job and after longest_poll",
+    "session_and_registration_are_idle and not has_runner_sets": (
+        "session_and_registration_are_idle and not has_runner_sets and not has_live_runners"
+    ),
     "not jobs_wait": "not jobs_wait and not a_dead_runner_is_called_busy",
     "runners_are_too_old and pool_is_whole": "pool_is_full and at first_runner_gets_too_old",
 }

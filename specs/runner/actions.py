@@ -105,7 +105,8 @@ def record_launch_failure(v: RunnerView) -> Effects:
         message = _without_name(v, found.message)
         conclusive = failure.cause in _LIMITS or (failure.timed_out and not asked_github)
         step, pause_s = n.RunnerStep.LAUNCH, failure.retry_after_s
-        yield _blame(v, n.RecordFailure(step, str(found.reason), message, pause_s, conclusive=conclusive))
+        if not (v.runner.candidate and asked_github):  # that is no fault of its template
+            yield _blame(v, n.RecordFailure(step, str(found.reason), message, pause_s, conclusive=conclusive))
     elif is_deleted(v.runner):
         yield from record_early_removal(v)
 

@@ -87,6 +87,11 @@ def has_runner_sets(v: View) -> bool:
     return any(each is None or each.owner_uid in (v.set.uid, "") for each in known)
 
 
+def has_live_runners(v: View) -> bool:
+    """A restored one has no runner set, and only its set can ask GitHub whether its job has ended."""
+    return v.counts.count(Tag.SLOT) > 0
+
+
 def session_and_registration_are_idle(v: View) -> bool:
     """No session is open, and no call is out whose answer would have to be recorded."""
     at_rest = (RegistrationPhase.REGISTERED, RegistrationPhase.UNREGISTERED, "")
@@ -207,7 +212,7 @@ SET_MACHINE = Machine[View](
     Phase(
         P.REMOVING_RUNNERS,
         "Its runner sets drain.",
-        go(P.VERIFYING, when=session_and_registration_are_idle, unless=has_runner_sets),
+        go(P.VERIFYING, when=session_and_registration_are_idle, unless=(has_runner_sets, has_live_runners)),
         waits_for="its running jobs; Ready says Deleting",
     ),
     Phase(

@@ -181,3 +181,15 @@ def test_a_sets_own_abandoned_session_does_not_keep_its_scale_set(world, trouble
 
     ci.until_gone(30 if trouble in ("dead listener", "failed close") else 120)
     assert not ci.scope.scale_sets
+
+
+def test_a_deletion_waits_for_a_restored_pod_whose_job_was_lost_with_the_cluster(world):
+    ci = world.serve(min_runners=1)
+    start_job(world, ci)
+    backup = back_up(world, ci, pods=True)
+    destroy(world, ci)
+    restore(world, backup)
+    world.run(110)
+    ci.uninstall()
+    ci.until_gone(900)
+    world.until(lambda: not any(world.cluster.scan(kind) for kind in Kind))

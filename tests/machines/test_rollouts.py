@@ -11,6 +11,7 @@ from tests.machines.support import (
     names,
     online,
     only,
+    reasons_within,
     start_job,
     until_online,
 )
@@ -113,6 +114,13 @@ def test_a_retry_starts_a_canary_at_once(world):
     world.run(1)
     ci.edit(annotations={"arcfold/retry": "now"})
     ci.until_ready(within=15)
+
+
+def test_an_error_of_github_is_not_blamed_on_the_template(world):
+    ci = world.serve(annotations=CANARY)
+    world.fail(c.RegisterRunner, times=1)
+    ci.set_image(NEW)
+    assert reasons_within(world, ci, 40) == {"Reconciling", "Serving"}
 
 
 def test_a_job_on_the_canary_proves_it(world):
