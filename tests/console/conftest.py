@@ -5,7 +5,7 @@ import pytest
 
 from sandbox.kubelet import fates
 from tests.console.browser import Browser
-from tests.console.support import ENV_VALUE, MARKUP, Console, reader_url
+from tests.console.support import ENV_VALUE, FALLBACK_VALUE, MARKUP, Console, reader_url
 from tests.e2e.harness import Stage, all_run, all_succeed
 from tests.replay.browser import CHROMIUM
 from tests.waiting import eventually
@@ -19,10 +19,12 @@ def fleet(box, tmp_path_factory):
     with closing(Stage(box, tmp_path_factory.mktemp("console"))) as stage:
         stage.start("run", "--shared-pool=gpu=8")
         console = Console(stage, "--allowed-host", "ci.example.com", REDIS_URL=reader_url(box.redis))
-        words = f"cannot open {ENV_VALUE} with ghp_{'a1B2' * 9}: {MARKUP}"
+        words = f"cannot open {ENV_VALUE} with ghp_{'a1B2' * 9} or {FALLBACK_VALUE}: {MARKUP}"
         stage.kubelet.set_fate(fates.Crash(1, words), image=BROKEN_IMAGE)
         runner = {"name": "runner", "image": BROKEN_IMAGE, "env": [{"name": "DB", "value": ENV_VALUE}]}
-        broken = stage.install("broken", spec={"template": {"spec": {"containers": [runner]}}})
+        shapes = f"- containers: [{{name: runner, env: [{{name: DB, value: {FALLBACK_VALUE}}}]}}]"
+        spec = {"template": {"spec": {"containers": [runner]}}}
+        broken = stage.install("broken", spec=spec, annotations={"arcfold/fallback": shapes})
         linux = stage.install("linux", max_runners=5, annotations={"arcfold/pool": "gpu"})
         broken.says("Serving")
         [waiting] = broken.queue(name="deploy")

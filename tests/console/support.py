@@ -12,6 +12,7 @@ from tests.e2e.harness import ROOT
 from tests.waiting import eventually
 
 ENV_VALUE = "opensesame"  # a plain word, which `export --redact` leaves in a pod's output
+FALLBACK_VALUE = "secondchoice"
 MARKUP = "</title></script><img id=planted src=x>\"'&{{7*7}}"
 REPOSITORIES = ("shop", "payments", "mobile", "infra", "docs", "search")
 JOB_NAMES = ("build", "test (3.12)", "test (3.13)", "lint", "e2e / checkout", "release")

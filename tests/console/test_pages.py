@@ -12,7 +12,7 @@ from redis.exceptions import NoPermissionError
 
 from sandbox.processes import free_port
 from specs.machines import MACHINES
-from tests.console.support import ENV_VALUE, MARKUP, Console, documented_reader, reader_url
+from tests.console.support import ENV_VALUE, FALLBACK_VALUE, MARKUP, Console, documented_reader, reader_url
 from tests.e2e.harness import all_run
 from tests.history.support import url_of
 from tests.waiting import eventually
@@ -165,7 +165,7 @@ def test_every_page_has_its_json_and_none_holds_a_credential_or_an_env_value(fle
         assert data.json()["notices"] == []
         assert "<img id=planted" not in page.text
         answers += [page, data]
-    forbidden = [ENV_VALUE, "ghp_", "looks-only", *fleet.stage.github.issued_credentials]
+    forbidden = [ENV_VALUE, FALLBACK_VALUE, "ghp_", "looks-only", *fleet.stage.github.issued_credentials]
     for answer in answers:
         assert answer.status_code == 200
         assert [each for each in forbidden if each in answer.text] == [], answer.url
@@ -302,7 +302,7 @@ def test_without_redis_the_cluster_tells_and_the_rest_comes_back(fleet):
         for path in ("/", f"/sets/{fleet.broken.key}", "/jobs?q=soak", "/usage?set=linux", "/machines"):
             page = console.http.get(path, follow_redirects=True)
             assert page.status_code == 200 and "Redis cannot be read" in page.text
-            assert "not-shown" not in page.text and ENV_VALUE not in page.text
+            assert [each for each in ("not-shown", ENV_VALUE, FALLBACK_VALUE) if each in page.text] == []
         assert console.data(job_path(fleet.linux, fleet.running))["job"]["name"] == "soak test"
         for path in ("/usage.csv", f"/sets/{fleet.linux.key}/replay"):
             assert console.get(path).status_code == 503

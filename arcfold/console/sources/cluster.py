@@ -24,6 +24,7 @@ from arcfold.status.views import Status, fields
 from events.failures import CallFailed
 from events.objects import Kind
 from specs.kube import names
+from specs.kube.patches import read_patches
 from workers.kube import Cluster, ClusterError
 
 # A page waits for these few small reads.
@@ -54,8 +55,18 @@ class _Reader(HeartbeatReader):
             owners = (one["name"] for one in about.get("ownerReferences") or () if one["kind"] == Kind.SET)
             label = (about.get("labels") or {}).get(names.SET_NAME_LABEL, "")
             name = about["name"] if kind == Kind.SET else next(owners, label)
-            self._env.learn(f"{about['namespace']}/{name}", each.get("spec"))
+            self._env.learn(f"{about['namespace']}/{name}", [each.get("spec"), _fallback(each)])
         return found
+
+
+def _fallback(holder: Raw) -> list[Raw]:
+    """Its patches can set variables too. No pod is made from one that is refused."""
+    text = (holder["metadata"].get("annotations") or {}).get(names.FALLBACK)
+    template = (holder.get("spec") or {}).get("template") or {}
+    try:
+        return read_patches(text, template.get("spec") or {}) if text else []
+    except ValueError:
+        return []
 
 
 class ClusterSource:
