@@ -1,5 +1,6 @@
 """Keeps credentials and literal `env` values out of what the console shows."""
 
+import re
 import threading
 from collections.abc import Iterator
 from functools import lru_cache
@@ -13,6 +14,7 @@ from events.scrub import MASK
 
 # Anything shorter would also match ordinary words, and the gaps would give it away.
 SHORTEST_VALUE = 8
+_NO_ORDINARY_WORD = re.compile(r"(?=.*\d)(?=.*[^\W\d]).{4,}")  # letters and digits
 _SHORTEST_STUMP = 4
 _MOST_VALUES = 500  # of one set; those of earlier templates go first
 _MOST_SETS = 20_000
@@ -43,9 +45,9 @@ class EnvValues:
 
     def learn(self, key: str, templates: Any) -> None:
         lines = (line.strip(" .:") for value in _values(templates) for line in value.splitlines())
-        long = (line for line in lines if len(line) >= SHORTEST_VALUE and line not in key)
+        telling = (line for line in lines if _stands_out(line) and line not in key)
         # A report joins what a pod printed into one line.
-        found = [form for line in long for form in (line, " ".join(line.split()))]
+        found = [form for line in telling for form in (line, " ".join(line.split()))]
         with self._lock:
             self._of_set[key] = tuple(dict.fromkeys([*found, *self._of_set.get(key, ())]))[:_MOST_VALUES]
 
@@ -69,6 +71,10 @@ class EnvValues:
             return sorted(self._of_set.get(key, ()), key=len, reverse=True)
 
 
+def _stands_out(value: str) -> bool:
+    return len(value) >= SHORTEST_VALUE or bool(_NO_ORDINARY_WORD.match(value))
+
+
 def _values(node: Any, key: str = "") -> Iterator[str]:
     if isinstance(node, list):
         for item in node:
@@ -89,6 +95,9 @@ def _hidden(data: Any, values: list[str], key: str) -> Any:
         return data
     text = data
     for value in values:
+        if len(value) < SHORTEST_VALUE:
+            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", MASK, text) if value in text else text
+            continue
         text = text.replace(value, MASK)
         # A long text is stored cut, with a mark, and the cut may fall within a value.
         if "~" in text or "…" in text:

@@ -63,6 +63,16 @@ def test_a_value_is_hidden_whole_by_line_and_cut_but_only_where_a_pod_can_have_p
     assert env.hide("ci/other", said) == said
 
 
+def test_a_short_value_is_hidden_as_a_whole_word_if_it_mixes_letters_and_digits():
+    env = EnvValues()
+    values = ("hunter2", "p4$s", "true", "1000", "v2")
+    env.learn("ci/linux", {"env": [{"name": "A", "value": each} for each in values]})
+    said = {"message": "A=hunter2, 'p4$s': true for 1000 of v2 on hunter22"}
+    hidden = {"message": "A=***, '***': true for 1000 of v2 on hunter22"}
+    assert env.hide("ci/linux", said) == hidden
+    assert msgspec.json.decode(env.hide_in_log("ci/linux", msgspec.json.encode(said))) == hidden
+
+
 @pytest.mark.cluster
 def test_the_history_in_memory_follows_trimming_and_a_flush(server, sources):
     def kept():
