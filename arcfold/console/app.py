@@ -89,7 +89,7 @@ def _page(page: str, view: Callable[..., Data], /, **parts: str) -> AnyResponse 
 
 def _usage_csv() -> Response:
     data = usage.usage(g.visit, request.args)
-    if g.visit.is_partial or g.visit.glances is None:  # a file has no place to say that it is incomplete
+    if not data["whole"]:  # a file has no place to say that it is incomplete
         raise ServiceUnavailable("There is no whole history to sum up.")
     return _download(usage.as_csv(data).encode(), "text/csv", f"usage-by-{data['by']}.csv")
 

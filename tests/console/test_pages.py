@@ -303,6 +303,7 @@ def test_without_redis_the_cluster_tells_and_the_rest_comes_back(fleet):
             page = console.http.get(path, follow_redirects=True)
             assert page.status_code == 200 and "Redis cannot be read" in page.text
             assert [each for each in ("not-shown", ENV_VALUE, FALLBACK_VALUE) if each in page.text] == []
+        assert "usage.csv" not in console.get("/usage").text
         assert console.data(job_path(fleet.linux, fleet.running))["job"]["name"] == "soak test"
         for path in ("/usage.csv", f"/sets/{fleet.linux.key}/replay"):
             assert console.get(path).status_code == 503

@@ -55,6 +55,7 @@ def usage(visit: Visit, query: Query) -> Data:
         "usage": rows,
         "total": total,
         "step": step,
+        "whole": visit.glances is not None and not visit.is_partial,
         "series": _without_holes(in_time, step, since, min(until, now), prices),
         **fields,
         "notes": fields["notes"] if visit.glances is not None else [],
