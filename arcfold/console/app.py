@@ -99,7 +99,7 @@ def _replay(namespace: str, name: str) -> Response | str:
         span = replay.span(g.visit, request.args, namespace, name)
         if not span.log:
             return render_template("parts.html", d=_whole(span.data), api=display.here("api_replay"))
-        page, policy = replay.page_of(span.log)
+        page, policy = replay.page_of(span.log, url_for("set", namespace=namespace, name=name))
     return Response(page, mimetype="text/html", headers={"Content-Security-Policy": f"{policy}; {BOUNDS}"})
 
 

@@ -30,13 +30,14 @@ _SCRIPTS = (
 )
 
 
-def write_page(log: Log, selection: Selection, until: float, path: str) -> None:
-    """`-` is standard output."""
+def write_page(log: Log, selection: Selection, until: float, path: str, home: str = "") -> None:
+    """`-` is standard output. The heading links to `home`, if there is one."""
     data = msgspec.json.encode(Gatherer(log, selection).gather(until))
     style, script = _asset("page.css"), "".join(map(_asset, _SCRIPTS))
     name, _, origin = title(log).partition(": ")
     page = Template(_asset("page.html")).substitute(
         name=html.escape(name),
+        heading=f'<a href="{html.escape(home)}">{html.escape(name)}</a>' if home else html.escape(name),
         origin=html.escape(origin),
         # Should strangers' text ever be taken for markup, the browser would still run and fetch nothing.
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",

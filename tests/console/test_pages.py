@@ -92,7 +92,9 @@ def test_a_run_url_ends_in_the_jobs_story(fleet, browser):
     )
 
     browser.follow("#replay")
-    browser.until_shown("body", fleet.linux.key)
+    browser.until_shown("#details", fleet.ended.runner_name)
+    browser.follow("h1 a")
+    assert browser.value("location.pathname") == f"/sets/{fleet.linux.key}"
 
 
 def test_words_find_jobs_and_a_waiting_one_says_why(fleet, browser):

@@ -62,7 +62,7 @@ def span(visit: Visit, query: Query, namespace: str, name: str) -> Span:
     return Span(data, logs.redacted(key, bases, since, end))
 
 
-def page_of(log: bytes) -> tuple[str, str]:
+def page_of(log: bytes, home: str) -> tuple[str, str]:
     """The page, and the policy that it gives itself.
 
     That allows the page's own script and style by their hashes. Hashing what we find in the page would
@@ -70,7 +70,7 @@ def page_of(log: bytes) -> tuple[str, str]:
     """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "page.html")
-        write_page(Log(Input("the log", io.BytesIO(log))), Selection(), math.inf, str(path))
+        write_page(Log(Input("the log", io.BytesIO(log))), Selection(), math.inf, str(path), home)
         page = path.read_text("utf-8")
     found = _OWN_POLICY.search(page)
     return page, html.unescape(found[1]) if found else "default-src 'none'"
