@@ -8,17 +8,8 @@ from typing import Any
 from arcfold.explain.render import to_json
 from arcfold.history.selection import Selection
 from arcfold.history.tables import Cell, print_csv, print_table
-from arcfold.report.words import span, timestamp
+from arcfold.report.words import CAUSE_WORDS, span, timestamp
 from events.history import JobRecord, Wait, job_fields
-
-CAUSE_WORDS = {
-    Wait.NODE: "no node",
-    Wait.IMAGE: "image pull and start",
-    Wait.QUOTA: "quota",
-    Wait.BACK_OFF: "back-off",
-    Wait.GITHUB: "GitHub",
-    Wait.CONTROLLER: "the controller",
-}
 
 _HEADER = ("ENDED", "SET", "REPOSITORY", "JOB", "RUN", "RESULT", "WAITED", "MOSTLY FOR", "RAN")
 

@@ -18,6 +18,7 @@ from arcfold.replay.roles import PUBLISHERS
 from arcfold.replay.timeline import Selection
 from arcfold.replay.walk import Log, time_of
 from arcfold.report.looks import GONE, look
+from arcfold.report.words import CAUSE_WORDS
 from events.facts import Checkpoint, Decision, MessageReceived, SessionOpened
 from events.objects import Kind
 from specs.fold.inventory import objects_of
@@ -101,6 +102,7 @@ class Gatherer:
             "incidentsLeftOut": incidents_left_out,
             "jobs": self._jobs.rows(end),
             "jobsLeftOut": self._jobs.left_out,
+            "causeWords": CAUSE_WORDS,
             "knowsJobs": self._decided and not (self._selection.job or self._selection.resource),
             "events": log.count,
             "series": [demand, "Starting runners", "Ready runners", "Busy runners"],

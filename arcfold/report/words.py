@@ -5,8 +5,18 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from arcfold.report.sharing import Pool
+from events.history import Wait
 from events.jobs import Job
 from events.scrub import scrub
+
+CAUSE_WORDS = {
+    Wait.NODE: "no node",
+    Wait.IMAGE: "image pull and start",
+    Wait.QUOTA: "quota",
+    Wait.BACK_OFF: "back-off",
+    Wait.GITHUB: "GitHub",
+    Wait.CONTROLLER: "the controller",
+}
 
 MOST_NAMED = 3
 _LONGEST_TEXT = 1500

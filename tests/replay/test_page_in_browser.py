@@ -106,7 +106,7 @@ def test_a_run_is_found_outside_the_zoom_and_tells_why_it_waited(show):
     assert page.texts("#rows .name .text") == ["job-5", "linux-runner-k64d7"]
     page.click("#rows .elsewhere")
     story = until_details_say(page, "It waited 70.7s")
-    assert story.index("the back-off") < story.index("a node")
+    assert story.index("back-off") < story.index("no node")
     assert "RunnersFailing" in story
     assert "waited 70.7s" in page.texts("#rows .bar")
     page.click("#details .notes .link")

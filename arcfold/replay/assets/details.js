@@ -72,7 +72,7 @@ function jobPanel({ record: job, name }) {
   const cause = ([key, seconds]) => {
     const part = toned(element("i", ""), "waiting");
     part.style.width = percent(seconds / job.wait);
-    return element("li", "", element("span", "", WAITED_FOR[key] ?? key), element("span", "", duration(seconds)), part);
+    return element("li", "", element("span", "", log.causeWords[key]), element("span", "", duration(seconds)), part);
   };
   const during = log.incidents.filter((each) => heldUpBy(each, job));
   const ids = { Repository: job.repository, Workflow: job.workflow, Run: job.run, "Job id": job.id, Node: job.node };

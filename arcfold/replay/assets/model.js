@@ -3,14 +3,6 @@
 const log = JSON.parse($("data").textContent);
 const [ROUTINE, FACT, MOVE, TROUBLE] = [-1, 0, 1, 2];
 const GROUPS = { jobs: "Jobs", runners: "Runners", machines: "Controller" };
-const WAITED_FOR = {
-  noNode: "a node",
-  imagePull: "the image pull and start",
-  quota: "quota",
-  backOff: "the back-off after runners failed",
-  github: "GitHub",
-  controller: "the controller",
-};
 const TONE_OF_PHASE = [
   ["trouble", /Fail|Stuck|Unsched|Quota|Doubt|Outdated|Parked|Backing|Invalid|Unsupp|Conflict|Starved|Overdue|Interrupt|Replacing|Sparing/],
   ["leaving", /deleting|Retiring|Ended|ReadingLog|Remov|Dereg|Unreg|Releas|Delet|Drain|Leaving|Clos|Stopped|Succeeded|Forgetting|Verifying/],
