@@ -46,19 +46,19 @@ class Jobs(Ledger):
         self.items.clear()
         if isinstance(entry.event, Checkpoint):
             # That of an older version holds no ledger.
-            for job_id, since in self._fold.state.demand.waiting.items():
-                if job_id not in self._book.stories:
-                    self._assign(Job(job_id), since)
+            for job_id, since in self._log.fold.state.demand.waiting.items():
+                if job_id not in self.book.stories:
+                    self.assign(Job(job_id), since)
 
     def counts(self, picture: Picture) -> tuple[int, ...]:
         """Without a session GitHub's count is gone, but not the jobs that it had assigned."""
         state, count = picture.state, picture.counts.count
-        waiting = picture.load.waiting if statistics(state) or not state.set else len(self._book.waiting)
+        waiting = picture.load.waiting if statistics(state) or not state.set else len(self.book.waiting)
         return waiting, count(Tag.PENDING), count(Tag.IDLE), count(Tag.HAS_JOB)
 
     def waiting(self) -> list[tuple[Job, float]]:
         """Each with the time of its first assignment."""
-        stories = (self._book.stories[job_id] for job_id in self._book.waiting)
+        stories = (self.book.stories[job_id] for job_id in self.book.waiting)
         return [(story.job, story.assignments[0]) for story in stories if story.assignments]
 
     def rows(self, end: float) -> list[msgspec.Raw]:
@@ -70,11 +70,11 @@ class Jobs(Ledger):
         """What jobs wait for takes a count of the runners at each decision, which only the page needs."""
         if self._selection:
             super().pass_time(now)
-        while (due := self.next_deadline) is not None and due <= now:
-            self._close(next(iter(self._book.withdrawn)), now)
+        else:
+            self.close_withdrawn(now)
 
-    def _record(self, story: Story, now: float) -> JobRecord:
-        is_over = story.job.id not in self._book.stories
+    def record(self, story: Story, now: float) -> JobRecord:
+        is_over = story.job.id not in self.book.stories
         ended = (story.ended_at if story.runner else story.withdrawn_at) or (now if is_over else None)
         if not self._is_wanted(story, ended):
             return _UNUSED
@@ -84,7 +84,7 @@ class Jobs(Ledger):
         if len(self._kept[troubled]) >= MOST_JOBS:
             self.left_out += 1
             return _UNUSED
-        record = super()._record(story, now)
+        record = super().record(story, now)
         row = _row(story, record, ended) | {"troubled": troubled or bool(story.trouble)}
         self._kept[troubled].append((began, msgspec.Raw(msgspec.json.encode(row))))
         return record

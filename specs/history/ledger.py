@@ -65,7 +65,7 @@ class Ledger:
             case f.SessionOpened():
                 for job_id, waited_s in event.waited_s.items():
                     if job_id not in self._book.stories:
-                        self._assign(Job(job_id), entry.at - waited_s)
+                        self.assign(Job(job_id), entry.at - waited_s)
             case f.Checkpoint() if not self._has_begun:
                 self._book = msgspec.json.decode(event.ledger, type=Book | None) or Book(
                     has_looked_for_gap=True
@@ -88,8 +88,7 @@ class Ledger:
 
     def pass_time(self, now: float) -> None:
         book, state = self._book, self._fold.state
-        while (due := self.next_deadline) is not None and due <= now:
-            self._close(next(iter(book.withdrawn)), now)
+        self.close_withdrawn(now)
         if not state.complete:
             return
         if not book.has_looked_for_gap and state.set:
@@ -108,6 +107,16 @@ class Ledger:
                     min(range(1, MOST_CAUSES), key=lambda i: book.causes[i + 1][0] - book.causes[i][0])
                 ]
 
+    def close_withdrawn(self, now: float) -> None:
+        """The jobs that GitHub has not assigned again in time."""
+        while (due := self.next_deadline) is not None and due <= now:
+            self._close(next(iter(self._book.withdrawn)), now)
+
+    @property
+    def book(self) -> Book:
+        """Only to be read."""
+        return self._book
+
     @property
     def next_deadline(self) -> float | None:
         return next((at + REASSIGNMENT_S for at in self._book.withdrawn.values()), None)
@@ -119,7 +128,7 @@ class Ledger:
 
     def unfinished(self, now: float) -> list[JobRecord]:
         """As they would be recorded if they ended now."""
-        return [self._record(story, now) for story in self._book.stories.values()]
+        return [self.record(story, now) for story in self._book.stories.values()]
 
     def snapshot(self, now: float) -> bytes:
         book = self._book
@@ -132,7 +141,7 @@ class Ledger:
         book, job_id = self._book, update.job.id
         runner = self._fold.state.runners.get(update.runner_name)
         if update.stage is Stage.ASSIGNED:
-            self._assign(update.job, now)
+            self.assign(update.job, now)
         elif runner and job_id not in book.recorded.get(runner.name, ()):
             book.stories.setdefault(job_id, Story(update.job, now))
         if not (story := book.stories.get(job_id)):
@@ -153,7 +162,7 @@ class Ledger:
         if not runner or update.result.lower().startswith("succeeded"):
             self._close(job_id, now)
 
-    def _assign(self, job: Job, now: float) -> None:
+    def assign(self, job: Job, now: float) -> None:
         book = self._book
         if job.id not in book.stories and len(book.stories) >= MOST_STORIES:
             return
@@ -217,7 +226,7 @@ class Ledger:
         if story.assignments and not 0 < book.trouble_ended_at <= story.assignments[0]:
             story.trouble = book.trouble
 
-    def _record(self, story: Story, now: float) -> JobRecord:
+    def record(self, story: Story, now: float) -> JobRecord:
         if story.is_waiting:
             self._note_trouble(story)
         return record_of(self._key, story, self._book.causes, now)
@@ -225,7 +234,7 @@ class Ledger:
     def _close(self, job_id: str, now: float) -> None:
         book = self._book
         story = book.stories.pop(job_id)
-        self.items.append(self._record(story, now))
+        self.items.append(self.record(story, now))
         book.waiting.pop(job_id, None)
         book.withdrawn.pop(job_id, None)
         if story.runner in self._fold.state.runners:
