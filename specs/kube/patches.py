@@ -83,7 +83,8 @@ def _load(text: str) -> Any:
         return msgspec.json.decode(msgspec.json.encode(yaml.safe_load(text) or []))
     except yaml.MarkedYAMLError as error:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"it is not valid YAML{line}: {scrub(str(error.problem), 100)}") from None
+        problem = str(error.problem).partition("'")[0].strip()  # what it quotes may be a secret value
+        raise ValueError(f"it is not valid YAML{line}: {scrub(problem, 100)}") from None
     except (yaml.YAMLError, TypeError):
         raise ValueError("it holds a character or a key that JSON cannot: quote or remove it") from None
 

@@ -205,6 +205,7 @@ def test_a_runner_keeps_its_shape_across_a_loss_of_the_log(world):
     [
         ("nodeSelector: {a: b}", "it is no list"),
         ("- a: [", "not valid YAML in line 1"),
+        ("- hostname: !Secret123 x", "for the tag$"),
         ("- spot", "entry 1 is no patch"),
         ("- spec: {nodeSelector: {a: b}}", "entry 1 begins with `spec`"),
         ("- nodeSelector: {spot: false}", "entry 1 has a nodeSelector of the wrong type"),
