@@ -27,7 +27,9 @@ help:
 demo: .venv/has-sandbox
 	@$(BIN)/python -m arcfold demo $(ARGS)
 
+# Compiled first, since the tests start hundreds of processes, and these may not be allowed to save bytecode.
 test: lint
+	$(BIN)/python -m compileall -q arcfold events sandbox specs statemachine workers
 	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 test-slow: .venv/has-dev

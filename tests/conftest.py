@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from sandbox import Sandbox
@@ -9,3 +11,9 @@ def box():
     """One real control plane for the whole run, where the controller has the rights of ARC and no more."""
     with Sandbox(crds=crds(), audit=True) as sandbox:
         yield sandbox
+
+
+def pytest_collection_finish():
+    """Or each collection of garbage would walk all the modules and tests."""
+    gc.freeze()
+    gc.set_threshold(50_000)

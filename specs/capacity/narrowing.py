@@ -59,13 +59,10 @@ def pods_do_not_start(v: View) -> bool:
         return True
     if state.phase(DISRUPTIONS) == DisruptionsPhase.REPEATING and v.load.waiting > 0:
         return True
-    is_slow = state.phase(SCHEDULING) == SlowStartPhase.OVERDUE and not v.counts.count(Tag.STUCK)
-    return (
-        is_slow
-        and v.counts.count(Tag.PLACED) > 0
-        and v.phase in (P.FULL, P.NOT_STARTING)
-        and not room_is_short(v)
-    )
+    if state.phase(SCHEDULING) != SlowStartPhase.OVERDUE or v.counts.count(Tag.STUCK) or room_is_short(v):
+        return False
+    # A job that has waited for a node is overdue at once, which says nothing of how its pod starts.
+    return a_pod_shows_no_obstacle(v) and _first_placed_at(v) + v.deadlines.job_wait_limit / 2 <= v.now
 
 
 def pods_did_not_start_before(v: View) -> bool:
@@ -74,7 +71,7 @@ def pods_did_not_start_before(v: View) -> bool:
 
 
 def a_runner_came_up(v: View) -> bool:
-    return v.state.last_up_at > v.since
+    return v.state.last_up_at >= v.since
 
 
 def a_pod_shows_no_obstacle(v: View) -> bool:
@@ -103,8 +100,7 @@ def stuck_probe_lifetime(v: View) -> float:
 
 def obstacle_would_show(v: View) -> float:
     """By then its Events have been read too. A large image may take much longer to start."""
-    placed_at = min(v.state.runners[name].scheduled_at for name in v.counts.members(Tag.PLACED))
-    return placed_at + 3 * v.deadlines.stuck_pod_delay
+    return _first_placed_at(v) + 3 * v.deadlines.stuck_pod_delay
 
 
 def room_settling_time(v: View) -> float:
@@ -130,6 +126,10 @@ def note_room(v: View) -> Effects:
 
 def replace_stuck_probe(v: View) -> Effects:
     yield DismissRunners((_newest_stuck(v).name,), "a new pod may start")
+
+
+def _first_placed_at(v: View) -> float:
+    return min(v.state.runners[name].scheduled_at for name in v.counts.members(Tag.PLACED))
 
 
 def _newest_stuck(v: View) -> Runner:

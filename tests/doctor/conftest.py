@@ -4,12 +4,13 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import structlog
 
 from arcfold import cli
 from arcfold.doctor import throwaway
 from sandbox.github.model import Settings
 from sandbox.github.simulator import GitHub
-from workers.process import logs
+from workers.process import logs, preflight
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +21,7 @@ def own_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(logs, "configure", lambda *_: None)
+    monkeypatch.setattr(preflight, "log", structlog.wrap_logger(structlog.ReturnLogger()))  # or it is stdout
     monkeypatch.setattr(throwaway, "PATIENCE_SHARE", 0.01)
 
 

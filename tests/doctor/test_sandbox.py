@@ -65,7 +65,8 @@ def test_an_administrator_is_told_of_the_controllers_rights(box, doctor, install
         assert rights["status"] == "fail" and f"{who} may not get pods in" in rights["detail"]
     install()
     box.cluster.apply(further_rights(name.partition("/")[0]))
-    eventually(lambda: doctor(name, KUBECONFIG=admin).those("pass") >= {"rights", "optional-rights"})
+    eventually(lambda: "rights" in doctor(name, KUBECONFIG=admin).those("pass"))
+    assert doctor(name, KUBECONFIG=admin).checks["optional-rights"]["detail"].endswith("lacks nodes")
 
 
 def test_without_the_charts_binding_an_administrators_rights_prove_nothing(box, doctor, install):

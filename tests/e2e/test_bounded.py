@@ -64,6 +64,7 @@ def test_no_credential_reaches_redis_a_log_line_or_an_export(stage):
     assert [(place, form[:20]) for place, text in places.items() for form in sought if form in text] == []
 
 
+@pytest.mark.slow
 def test_a_log_is_trimmed_by_size_and_by_age_and_a_deleted_set_leaves_no_key(stage):
     url = stage.box.redis_url
     roles = stage.start_roles(*QUICK, "--retention-size=64Ki")

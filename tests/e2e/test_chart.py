@@ -141,9 +141,10 @@ def test_one_install_takes_over_and_serves_with_its_own_redis_and_rights(stage, 
     for command in (["status"], ["explain", arc.release.key], ["export", arc.release.key]):
         shown = subprocess.run(["arcfold", *command], env=env, capture_output=True, text=True, timeout=60)
         assert (shown.returncode, "linux" in shown.stdout) == (0, True), shown.stderr
-    assert [
-        each["requestURI"] for each in requests_of(stage, HOME) if each["responseStatus"]["code"] == 403
-    ] == []
+    refused = (each for each in requests_of(stage, HOME) if each["responseStatus"]["code"] == 403)
+    assert {each["requestURI"].partition("?")[0] for each in refused} <= {
+        "/api/v1/nodes"
+    }  # an optional right
 
     arc.release.uninstall()
     stage.github.finish_job(inherited)

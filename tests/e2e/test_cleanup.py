@@ -32,6 +32,7 @@ def remove_finalizers(stage, kind, name):
     stage.cluster.patch(kind, stage.namespace, name, {"metadata": {"finalizers": None}})
 
 
+@pytest.mark.slow
 def test_it_refuses_a_live_set_shows_its_plan_and_changes_nothing_unless_told_to(stage, arc):
     key = arc.release.key
     arc.add_runner(arc.runner_set)

@@ -100,6 +100,7 @@ def test_each_part_that_is_out_is_named_everywhere_and_the_set_recovers(stage):
     all_succeed(running)
 
 
+@pytest.mark.slow
 def test_a_stuck_loop_is_named_though_its_lease_lives(stage, tmp_path):
     hangs = _HANG_WHILE_A_FILE_EXISTS.format(folder=str(tmp_path))
     stage.start("run", *BRIEF, PYTHONPATH=other_version(tmp_path / "buggy", hangs))
@@ -115,6 +116,7 @@ def test_a_stuck_loop_is_named_though_its_lease_lives(stage, tmp_path):
     release.serve()
 
 
+@pytest.mark.slow
 def test_with_every_role_dead_the_heartbeat_tells_those_who_may_read_it(stage):
     flags = (*BRIEF, f"--watch-single-namespace={stage.namespace}")
     roles = stage.start_roles(*flags)

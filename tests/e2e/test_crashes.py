@@ -149,6 +149,7 @@ def test_a_burst_survives_with_the_default_settings(stage, fault):
     print(f"\n{fault}: scaling resumed after {survive(stage, fault, ()):.1f} s")
 
 
+@pytest.mark.slow
 def test_run_restarts_its_roles_and_its_private_redis(stage):
     controller = stage.start("run", *QUICK, REDIS_URL=None)
     burst = Burst(stage)
@@ -165,6 +166,7 @@ def test_run_restarts_its_roles_and_its_private_redis(stage):
     assert after.keys() == before.keys() and set(after.values()).isdisjoint(before.values())
 
 
+@pytest.mark.slow
 def test_ready_says_when_no_listener_process_is_left(stage):
     roles = stage.start_roles("--lease=1s", "--session-grace=100ms")
     release = stage.install()

@@ -265,7 +265,7 @@ def test_webhooks_that_take_longer_than_a_create_may_are_named(stage):
 @row
 def test_an_unschedulable_pod_is_reported_once_jobs_have_waited_but_is_kept(stage):
     with set_fate(stage, fates.Unschedulable("0/3 nodes are available: 3 Insufficient nvidia.com/gpu.")):
-        release = stage.install(annotations=deadlines(job_wait_limit="3s"))
+        release = stage.install(annotations={**deadlines(job_wait_limit="3s"), "arcfold/capacity": "fixed"})
         jobs = release.queue()
         eventually(lambda: "Insufficient nvidia.com/gpu" in release.says("PodsNotStarting"))
 

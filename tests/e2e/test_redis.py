@@ -109,6 +109,7 @@ def test_a_burst_survives_a_failover_with_the_default_settings(workspace, stage,
     print(f"\nfailover, {how}: scaling resumed after {seconds:.1f} s")
 
 
+@pytest.mark.slow
 def test_tls_serves_jobs_only_with_a_trusted_certificate(workspace, stage):
     url = Replicated(workspace).master_url
 

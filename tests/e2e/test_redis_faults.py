@@ -138,6 +138,7 @@ def test_the_rights_that_are_checked_at_the_start_are_enough(workspace, stage):
     assert refused <= {"client", "info"}
 
 
+@pytest.mark.slow
 def test_a_narrowed_watch_leaves_other_namespaces_alone_and_a_second_installation_is_refused(stage):
     wide = stage.start()
     own, other = stage.install(), stage.install("other", namespace=stage.new_namespace(), min_runners=2)

@@ -25,6 +25,7 @@ def upstream_release(file, namespace, url, credentials):
     return objects
 
 
+@pytest.mark.slow
 def test_the_manifests_of_arc_serve_jobs_with_both_kinds_of_credentials_on_both_generations(stage):
     stage.start()
     releases = []

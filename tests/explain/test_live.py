@@ -126,6 +126,7 @@ def test_watch_prints_each_change(stage, stock):
     assert [json.loads(line)[0]["counts"]["troubled"] for line in process.log.splitlines()[:2]] == [1, 0]
 
 
+@pytest.mark.slow
 def test_under_arcfold_the_log_adds_history_and_a_stopped_controller_is_noticed(stage):
     controller, ci = stage.start(), stage.install(max_runners=3)
     jobs = ci.queue(3, None)

@@ -57,6 +57,16 @@ def test_a_set_that_waits_for_an_autoscaler_sheds_nothing(world):
     assert {each.capacity for each in world.commands(c.HoldSession)} == {10}
 
 
+def test_a_node_that_comes_late_widens_the_set_before_the_image_is_pulled(world):
+    ci = world.serve(max_runners=10)
+    world.kubelet.set_fate(fates.SlowStart(420))
+    with world.kubelet.set_fate(fates.Unschedulable()):
+        ci.queue()
+        until_told(world, ci, 0, within=310)
+    world.run(20)
+    assert told(ci) == 10
+
+
 def test_fixed_capacity_stays_at_the_maximum(world):
     ci = world.serve(max_runners=10, annotations={"arcfold/capacity": "Fixed"})
     world.kubelet.set_fate(fates.Crash())

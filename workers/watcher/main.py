@@ -122,7 +122,8 @@ class Rounds:
 
     def run(self) -> None:
         self._watcher.vitals.start("sweeps", self._sweeps.run)
-        self._watcher.vitals.start("cordons", self._cordons.run)
+        if not self._watcher.config.watch_namespace:  # which promises no cluster-wide request
+            self._watcher.vitals.start("cordons", self._cordons.run)
         retry_s = _ROUND_SPACING_S
         while not self.ended.is_set():
             try:
