@@ -69,7 +69,7 @@ def trim(store: Store, keep_s: float, size: int) -> None:
     """The oldest go first. The hourly totals may take half of the size."""
     redis: Any = store.redis
     oldest = redis.time()[0] - keep_s
-    starts = redis.zrange(HOURS, 0, -1, desc=True)
+    starts = redis.zrange(HOURS, 0, -1)[::-1]  # desc=True would need the right to ZREVRANGE
     with redis.pipeline(transaction=False) as pipe:
         for start in starts:
             pipe.hlen(f"{HOURS}:{start.decode()}")
