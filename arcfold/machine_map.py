@@ -52,6 +52,7 @@ def _reads(own: str, functions: Iterable[Any]) -> str:
     waiting, seen, found = list(functions), set(), set()
     while waiting:
         function = waiting.pop()
+        function = inspect.unwrap(function) if inspect.isfunction(function) else function
         if (
             not inspect.isfunction(function)
             or function in seen

@@ -8,6 +8,7 @@ Actions yield effects as data and change nothing themselves.
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 S = TypeVar("S", contravariant=True)
@@ -45,7 +46,7 @@ class Move(Generic[S]):
     relative: bool  # the deadline gives seconds in the phase, not a time
     origin: str
 
-    @property
+    @cached_property
     def label(self) -> str:
         """What must hold for this move, in the words of its declaration."""
         terms = [guard.__name__ for guard in self.when] + [f"not {guard.__name__}" for guard in self.unless]

@@ -1,4 +1,7 @@
-"""Validates a table of phases and compiles it to one shared `transitions` machine, which chooses moves."""
+"""Validates a table of phases and compiles it to one shared `transitions` machine, which takes the moves.
+
+Guards are tried here, since nearly all fail, and a trigger costs several times as much as they do.
+"""
 
 import difflib
 import logging
@@ -43,30 +46,12 @@ class Taken:
 class _Cursor:
     """The model that `transitions` moves. Subjects stay read-only: their owner records the result."""
 
-    __slots__ = ("deadline", "effects", "move", "state", "subject")
+    __slots__ = ("effects", "state", "subject")
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.state = subject.phase
-        self.deadline: float | None = None
-        self.move: Move[Any] | None = None
         self.effects: list[Any] = []
-
-
-class _Transition(transitions.Transition):
-    """Its own `conditions` cost three times as much as the guards, and most are tried in vain."""
-
-    def __init__(self, *arguments: Any, move: Move[Any]) -> None:
-        super().__init__(*arguments)
-        self.move = move
-
-    def execute(self, event_data: transitions.EventData) -> bool:
-        cursor: Any = event_data.model
-        return _is_due(self.move, cursor) and super().execute(event_data)
-
-
-class _Compiled(transitions.Machine):
-    transition_cls = _Transition
 
 
 class Machine(Generic[S]):
@@ -94,16 +79,27 @@ class Machine(Generic[S]):
         self.gate = gate
         self.phases = self._validated(phases)
         self.initial = phases[0].name
-        self._advance = self._compiled().events["advance"]
+        self._triggers = self._compiled()
 
     def step(self, subject: S) -> Taken | float | None:
         """Take the first move that is due. If there is none, give the time of the next deadline, if any."""
-        phase = self.phases[subject.phase]
-        if phase.final or (self.awaiting and self.awaiting(subject)):
+        triggers = self._triggers[subject.phase]
+        if not triggers or (self.awaiting and self.awaiting(subject)):
             return None
-        cursor = _Cursor(subject)
-        self._advance.trigger(cursor)
-        return Taken(cursor.move, cursor.state, cursor.effects) if cursor.move else cursor.deadline
+        deadline = None
+        for move, trigger in triggers:
+            if not move.allows(subject):
+                continue
+            if move.deadline:
+                due = move.due(subject, subject.since)
+                if due is None:
+                    continue
+                if due > subject.now:
+                    deadline = due if deadline is None or due < deadline else deadline
+                    continue
+            cursor = _Cursor(subject)
+            return Taken(move, cursor.state, cursor.effects) if trigger.trigger(cursor) else None
+        return deadline
 
     def _validated(self, phases: tuple[Phase[S], ...]) -> dict[str, Phase[S]]:
         if not phases:
@@ -128,41 +124,30 @@ class Machine(Generic[S]):
                     raise MachineError(move.origin, f"{self.name} has no phase {move.target}{hint}")
         return by_name
 
-    def _compiled(self) -> transitions.Machine:
+    def _compiled(self) -> dict[str, list[tuple[Move[S], transitions.Event]]]:
+        """Each phase's moves, with the event that takes each."""
+        if not any(phase.moves for phase in self.phases.values()):
+            raise MachineError(self.origin, f"machine {self.name} has no move")
         states = [
             transitions.State(phase.name, on_enter=partial(_call, phase) if phase.call else None)
             for phase in self.phases.values()
         ]
-        machine = _Compiled(
+        machine = transitions.Machine(
             model=None, states=states, initial=self.initial, auto_transitions=False, send_event=True
         )
+        triggers: dict[str, list[tuple[Move[S], transitions.Event]]] = {name: [] for name in self.phases}
         for phase in self.phases.values():
-            for move in phase.moves:
+            for index, move in enumerate(phase.moves):
+                event = f"{phase.name}.{index}"
                 machine.add_transition(
-                    "advance", phase.name, move.target, before=partial(_act, move), move=move
+                    event, phase.name, move.target, before=partial(_act, move) if move.do else None
                 )
-        if "advance" not in machine.events:
-            raise MachineError(self.origin, f"machine {self.name} has no move")
-        return machine
-
-
-def _is_due(move: Move[Any], cursor: _Cursor) -> bool:
-    subject = cursor.subject
-    if not move.allows(subject):
-        return False
-    if move.deadline is None:
-        return True
-    due = move.due(subject, subject.since)
-    if due is None:
-        return False
-    if due > subject.now and (cursor.deadline is None or due < cursor.deadline):
-        cursor.deadline = due
-    return due <= subject.now
+                triggers[phase.name].append((move, machine.events[event]))
+        return triggers
 
 
 def _act(move: Move[Any], event: transitions.EventData) -> None:
     cursor: Any = event.model
-    cursor.move = move
     for action in move.do:
         cursor.effects.extend(action(cursor.subject))
 

@@ -47,7 +47,6 @@ class Tag(int, Enum):
 LAUNCH_PHASES = frozenset({R.CREATING, R.REGISTERING, R.CREATING_POD, R.WAITING_FOR_QUOTA, R.CONTENDED})
 _START_PHASES = frozenset({R.STARTING, R.GATED, R.UNSCHEDULABLE, R.STUCK})
 _TAG_OF_PHASE: dict[str, Tag] = {
-    R.WAITING_FOR_QUOTA: Tag.QUOTA,
     R.STUCK: Tag.STUCK,
     R.UNSCHEDULABLE: Tag.UNSCHEDULABLE,
     R.GATED: Tag.GATED,
@@ -65,30 +64,50 @@ _NOBODY: frozenset[str] = frozenset()
 
 
 class Counts:
-    def __init__(self) -> None:
-        self._members: dict[tuple[Tag, str], set[str]] = {}
-        self._keys: dict[str, set[tuple[Tag, str]]] = {}
+    """A runner that has changed is counted again only when a count is read, so once for several moves."""
+
+    def __init__(self, state: State, context: Context) -> None:
+        self.context = context
+        self.changed: set[str] = set()
+        self._state = state
+        self._members: dict[Tag | tuple[Tag, str], set[str]] = {}
+        self._keys: dict[str, set[Tag | tuple[Tag, str]]] = {}
 
     def members(self, tag: Tag, owner_uid: str = "") -> frozenset[str] | set[str]:
         """Unordered, so sort before choosing."""
-        return self._members.get((tag, owner_uid), _NOBODY)
+        if self.changed:
+            self.refresh()
+        return self._members.get((tag, owner_uid) if owner_uid else tag, _NOBODY)
 
     def count(self, tag: Tag, owner_uid: str = "") -> int:
-        return len(self._members.get((tag, owner_uid), _NOBODY))
+        if self.changed:
+            self.refresh()
+        return len(self._members.get((tag, owner_uid) if owner_uid else tag, _NOBODY))
 
-    def update(self, name: str, state: State, context: Context) -> None:
+    def refresh(self) -> None:
+        for name in self.changed:
+            self.update(name)
+        self.changed.clear()
+
+    def update(self, name: str) -> None:
         before = self._keys.pop(name, set())
-        after: set[tuple[Tag, str]] = set()
-        if runner := state.runners.get(name):
-            tags = _tags(runner, state, context)
-            after = {(tag, "") for tag in tags} | {(tag, runner.owner_uid) for tag in tags & _PER_OWNER}
-            self._keys[name] = after
+        after: set[Tag | tuple[Tag, str]] = set()
+        if runner := self._state.runners.get(name):
+            tags = _tags(runner, self._state, self.context)
+            after = self._keys[name] = {*tags, *[(tag, runner.owner_uid) for tag in tags & _PER_OWNER]}
+        if after == before:
+            return
         for key in before - after:
             self._members[key].remove(name)
             if not self._members[key]:
                 del self._members[key]
         for key in after - before:
             self._members.setdefault(key, set()).add(name)
+
+
+def waits_for_quota(runner: Runner, state: State) -> bool:
+    phase = state.phase(RUNNER, runner.name)
+    return phase == R.WAITING_FOR_QUOTA or (runner.over_quota != "" and phase == R.CREATING_POD)
 
 
 def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
@@ -130,7 +149,7 @@ def _tags(runner: Runner, state: State, context: Context) -> set[Tag]:
         Tag.UNMARKED: phase == R.BUSY and live and _mark_was_refused(state, runner),
         Tag.PROBE: runner.purpose != Purpose.DEMAND and on_trial,
         Tag.CANDIDATE: runner.candidate != "" and on_trial and not runner.dismissed,
-        Tag.QUOTA: phase == R.CREATING_POD and runner.over_quota != "",
+        Tag.QUOTA: waits_for_quota(runner, state),
         Tag.CALL_FAILING: bool(track and track.failure),
         Tag.RETIREMENT_FAILING: phase == R.RETIRING and bool(track and track.failure),
         Tag.NO_CREDENTIALS: bool(track and track.failure and track.failure.cause in CREDENTIAL_CAUSES),

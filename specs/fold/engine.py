@@ -14,7 +14,7 @@ from events.commands import AnyCall, Call, DropSession, HoldSession, RecordEvent
 from events.facts import Checkpoint, Decision, Entry, EpochBegan, Step
 from events.objects import Kind
 from events.pools import POOLS
-from specs.capacity.counts import Counts, Tag
+from specs.capacity.counts import Counts, Tag, waits_for_quota
 from specs.fold.apply_facts import apply_fact
 from specs.fold.apply_steps import apply_step
 from specs.fold.older_logs import LAYOUT, load_state
@@ -23,7 +23,8 @@ from specs.fold.views import ListenerView, Picture, RunnerSetView, RunnerView, V
 from specs.kube.build import body_for
 from specs.listener.phases import SESSION, SessionPhase
 from specs.machines import RUN_IN_A_POOL, RUN_ORDER, RUN_WHILE_BLIND
-from specs.runner.context import Context, context_of
+from specs.runner.context import context_of
+from specs.scale_set.desired import Planner
 from specs.status.phases import WRITERS
 from specs.status.sight import is_blind
 from statemachine import Machine, Move, Taken
@@ -47,7 +48,7 @@ class Dispatch(NamedTuple):
 
 
 class Fold:
-    _context: Context
+    _picture: Picture | None  # kept until the state changes
 
     # Lets a test see which declared moves are taken.
     on_move: Callable[[str, str, Move[Any]], None] | None = None
@@ -57,7 +58,7 @@ class Fold:
 
     def apply(self, entry: Entry) -> None:
         """Entries must come in fold order."""
-        event, state = entry.event, self.state
+        event, state, self._picture = entry.event, self.state, None
         if isinstance(event, Decision):
             if event.position > state.decided_position:
                 state.now, state.decided_position = max(state.now, event.at), event.position
@@ -79,6 +80,7 @@ class Fold:
         if not state.complete or not state.settings:
             return None
         before, state.now = state.now, max(state.now, now)
+        self._picture = None
         self._wake_runners()
         steps: list[Step] = []
         set_moves = 0
@@ -92,7 +94,7 @@ class Fold:
                 raise EndlessDecision(_last_moves(steps))
         if not steps:
             # Nothing is recorded, so nothing may change.
-            state.now = before
+            state.now, self._picture = before, None
             return None
         state.decided_position = state.position
         return Decision(state.position, state.now, tuple(steps))
@@ -108,13 +110,9 @@ class Fold:
 
     def picture(self) -> Picture:
         """The state with its counts brought up to date, for diagnoses."""
-        state = self.state
-        context = context_of(state)
-        if context != self._context:
-            self._context = context
-            self._touched.update(state.runners)
-        self._recount()
-        return Picture(state, self._counts, context)
+        picture = self._current_picture()
+        self._counts.refresh()
+        return picture
 
     def snapshot(self) -> bytes:
         return msgspec.json.encode(self.state)
@@ -141,17 +139,27 @@ class Fold:
 
     def _load(self, state: State) -> None:
         self.state = state
-        self._counts = Counts()
-        self._context = context_of(state)
-        self._touched: set[str] = set(state.runners)  # to be counted again
+        self._counts, self._planner = Counts(state, context_of(state)), Planner()
+        self._picture = None
+        self._touched: set[str] = set(state.runners)
         self._unsettled: set[str] = set()  # to be run again
         self._deadlines: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []
         self._set_deadline: float | None = None
 
-    def _recount(self) -> None:
+    def _current_picture(self) -> Picture:
+        if not self._picture:
+            context = context_of(self.state)
+            if context != self._counts.context:
+                self._counts.context = context
+                self._touched.update(self.state.runners)
+            self._unsettle_touched()
+            self._picture = Picture(self.state, self._counts, self._planner)
+        return self._picture
+
+    def _unsettle_touched(self) -> None:
+        self._counts.changed |= self._touched
         for name in self._touched:
-            self._counts.update(name, self.state, self._context)
             if name in self.state.runners:
                 self._unsettled.add(name)
             else:
@@ -166,25 +174,34 @@ class Fold:
                 self._unsettled.add(name)
 
     def _run_runners(self, steps: list[Step]) -> None:
-        picture = self.picture()
+        picture, state = self._current_picture(), self.state
         # The runner that waits for quota is the only one whose guards watch the others, so it goes last.
-        for name in sorted(self._unsettled - self._counts.members(Tag.QUOTA)):
+        for name in sorted(
+            each for each in self._unsettled if not waits_for_quota(state.runners[each], state)
+        ):
             self._run_runner(picture, name, steps)
         for name in sorted(self._counts.members(Tag.QUOTA)):
             self._run_runner(picture, name, steps)
 
     def _run_runner(self, picture: Picture, name: str, steps: list[Step]) -> None:
+        runners = self.state.runners
+        if name not in runners:
+            return
+        view = RunnerView(picture, name)
         for _ in range(MOST_MOVES_OF_ONE_SUBJECT):
-            runner = self.state.runners.get(name)
-            if not runner:
-                return
             deadline = None
             for machine in _RUNNER_MACHINES:
-                outcome = self._step(machine, RunnerView, picture, name, runner.first_seen, steps)
-                if isinstance(outcome, Taken):
-                    self._recount()
+                outcome = self._step(machine, view, view.runner.first_seen, steps)
+                if outcome is None:
+                    continue
+                if not isinstance(outcome, Taken):
+                    deadline = _earlier(deadline, outcome)
+                    continue
+                self._unsettle_touched()
+                if name not in runners:
+                    return
+                if machine.name not in WRITERS:
                     break
-                deadline = _earlier(deadline, outcome)
             else:
                 self._unsettled.discard(name)
                 self._schedule(name, deadline)
@@ -201,54 +218,44 @@ class Fold:
                 self._timers = sorted((due, each) for each, due in self._deadlines.items())
 
     def _step_set(self, steps: list[Step]) -> bool:
-        picture = self.picture()
         self._set_deadline = None
-        by_kind = self._subjects()
+        views = self._views(self._current_picture())
         machines = _BLIND_MACHINES if is_blind(self.state) else _OTHER_MACHINES
         for kind, machine in _POOL_MACHINES if self.state.namespace == POOLS else machines:
-            view, subjects = by_kind[kind]
-            for subject, born in subjects:
-                outcome = self._step(machine, view, picture, subject, born, steps)
+            for view, born in views[kind]:
+                outcome = self._step(machine, view, born, steps)
+                if outcome is None:
+                    continue
                 if not isinstance(outcome, Taken):
                     self._set_deadline = _earlier(self._set_deadline, outcome)
                 elif machine.name not in WRITERS:  # no machine reads those, so none has to start over
                     return True
         return False
 
-    def _subjects(self) -> dict[Kind | None, tuple[type[View], list[tuple[str, float]]]]:
-        """Each with the time at which it was first seen."""
+    def _views(self, picture: Picture) -> dict[Kind | None, list[tuple[View, float]]]:
+        """Each with the time at which its subject was first seen."""
         state = self.state
-        itself = [(state.name, state.set_seen_at)]
+        itself = [(View(picture, state.name), state.set_seen_at)]
+        listeners, runner_sets = sorted(state.listeners.items()), sorted(state.runner_sets.items())
         return {
-            None: (View, itself),
-            Kind.SET: (View, itself if state.set else []),
-            Kind.LISTENER: (
-                ListenerView,
-                sorted((name, each.first_seen) for name, each in state.listeners.items()),
-            ),
-            Kind.RUNNER_SET: (
-                RunnerSetView,
-                sorted((name, each.first_seen) for name, each in state.runner_sets.items()),
-            ),
+            None: itself,
+            Kind.SET: itself if state.set else [],
+            Kind.LISTENER: [(ListenerView(picture, name), each.first_seen) for name, each in listeners],
+            Kind.RUNNER_SET: [(RunnerSetView(picture, name), each.first_seen) for name, each in runner_sets],
         }
 
     def _step(
-        self,
-        machine: Machine[Any],
-        view: type[View],
-        picture: Picture,
-        subject: str,
-        born: float,
-        steps: list[Step],
+        self, machine: Machine[Any], view: View, born: float, steps: list[Step]
     ) -> Taken | float | None:
         state = self.state
-        track = state.track(machine.name, subject) or Track(machine.initial, born)
-        outcome = machine.step(view(picture, track, subject))
+        track = state.track(machine.name, view.subject) or Track(machine.initial, born)
+        view.track, view.phase, view.since = track, track.phase, track.since
+        outcome = machine.step(view)
         if isinstance(outcome, Taken):
             calls = any(isinstance(effect, Call) for effect in outcome.effects)
             step = Step(
                 machine.name,
-                subject,
+                view.subject,
                 track.phase,
                 outcome.target,
                 outcome.move.label,
@@ -260,6 +267,7 @@ class Fold:
                 Fold.on_move(machine.name, track.phase, outcome.move)
             apply_step(state, step, self._touched)
             steps.append(step)
+            self._picture = None
         return outcome
 
 

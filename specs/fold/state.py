@@ -266,7 +266,7 @@ class State(Struct, omit_defaults=True):
 
     def phase(self, machine: str, subject: str | None = None) -> str:
         """Empty for a machine that has not moved yet."""
-        track = self.track(machine, subject)
+        track = self.tracks.get(machine, _NO_TRACKS).get(subject or self.name)
         return track.phase if track else ""
 
 

@@ -1,7 +1,8 @@
 """What guards and actions are given: the state, read-only, from where one machine stands."""
 
-from functools import cached_property
-from typing import TypeVar
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 from events.access import Access
 from events.notes import AcceptedSpec
@@ -9,7 +10,6 @@ from events.objects import Kind, ListenerObject, PodObject, Ref, RunnerSetObject
 from specs.capacity.counts import Counts
 from specs.capacity.demand import Load
 from specs.fold.state import Listener, Runner, RunnerSet, State, Track
-from specs.runner.context import Context
 from specs.runner_set.queries import current_runner_set
 from specs.scale_set import desired
 from specs.scale_set.queries import access_for
@@ -27,8 +27,10 @@ def present(value: T | None) -> T:
 class Picture:
     """The state at one moment, with what is derived from it worked out at most once."""
 
-    def __init__(self, state: State, counts: Counts, context: Context) -> None:
-        self.state, self.counts, self.context = state, counts, context
+    def __init__(self, state: State, counts: Counts, planner: desired.Planner) -> None:
+        self.state, self.counts, self.context = state, counts, counts.context
+        self.derived: dict[Callable[[Picture], Any], Any] = {}
+        self._planner = planner
 
     @cached_property
     def load(self) -> Load:
@@ -40,16 +42,33 @@ class Picture:
 
     @cached_property
     def plan(self) -> desired.Plan:
-        return desired.plan_of(self.state)
+        return self._planner.plan(self.state)
+
+
+def once_per_picture(derive: Callable[[Picture], T]) -> Callable[[Picture], T]:
+    """For what is costly, and is asked by several guards."""
+
+    @wraps(derive)
+    def remembered(picture: Picture) -> T:
+        if derive not in picture.derived:
+            picture.derived[derive] = derive(picture)
+        found: T = picture.derived[derive]
+        return found
+
+    return remembered
 
 
 class View:
     __slots__ = ("counts", "deadlines", "now", "phase", "picture", "since", "state", "subject", "track")
 
-    def __init__(self, picture: Picture, track: Track, subject: str) -> None:
-        self.picture, self.track, self.subject = picture, track, subject
+    # Set by the fold for each machine in turn.
+    track: Track
+    phase: str
+    since: float
+
+    def __init__(self, picture: Picture, subject: str) -> None:
+        self.picture, self.subject, self.now = picture, subject, picture.state.now
         self.state, self.counts, self.deadlines = picture.state, picture.counts, picture.context.deadlines
-        self.phase, self.since, self.now = track.phase, track.since, picture.state.now
 
     @property
     def set(self) -> SetObject:
@@ -114,8 +133,8 @@ class RunnerView(View):
 
     __slots__ = ("context", "runner")
 
-    def __init__(self, picture: Picture, track: Track, subject: str) -> None:
-        super().__init__(picture, track, subject)
+    def __init__(self, picture: Picture, subject: str) -> None:
+        super().__init__(picture, subject)
         self.runner: Runner = picture.state.runners[subject]
         self.context = picture.context
 

@@ -67,4 +67,4 @@ def changes(has: Meta, wanted: Meta) -> tuple[Changes, Changes]:
 
 
 def differences(has: Mapping[str, str], wanted: Mapping[str, str | None]) -> Changes:
-    return {key: wanted[key] for key in sorted(wanted) if has.get(key) != wanted[key]}
+    return dict(sorted([item for item in wanted.items() if has.get(item[0]) != item[1]]))

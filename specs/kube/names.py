@@ -115,4 +115,4 @@ def generated_name(prefix: str, seed: str) -> str:
 
 
 def same_url(one: str, other: str) -> bool:
-    return one.strip().strip("/").lower() == other.strip().strip("/").lower()
+    return one == other or one.strip().strip("/").lower() == other.strip().strip("/").lower()

@@ -1,6 +1,7 @@
 """Reads the patches of `arcfold/fallback`, and applies them to a pod's spec."""
 
 import difflib
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -41,7 +42,7 @@ _POD_FIELDS: dict[str, Any] = {
 
 def read_patches(text: str, pod_spec: Raw) -> list[Raw]:
     """Raises `ValueError`, which names the entry and the fix, and quotes no value."""
-    entries = _load(text)
+    entries = msgspec.json.decode(_as_json(text))
     if not isinstance(entries, list):
         raise ValueError("it is no list: begin each patch with `- `, as in `- nodeSelector: {zone: b}`")
     if len(entries) > MOST_PATCHES:
@@ -75,12 +76,14 @@ def _is_named(items: Any) -> bool:
     )
 
 
-def _load(text: str) -> Any:
+@lru_cache(maxsize=64)
+def _as_json(text: str) -> bytes:
+    """Kept, since the set is read again at each write of its status."""
     if len(text) > LONGEST_TEXT:
         raise ValueError(f"it is longer than the limit of {LONGEST_TEXT // 1024} KiB")
     try:
         _check_nesting(text)
-        return msgspec.json.decode(msgspec.json.encode(yaml.safe_load(text) or []))
+        return msgspec.json.encode(yaml.safe_load(text) or [])
     except yaml.MarkedYAMLError as error:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = str(error.problem).partition("'")[0].strip()  # what it quotes may be a secret value

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from events.pools import PoolClaim
 from specs.capacity.counts import Tag
 from specs.capacity.phases import HEALTH, HealthPhase
-from specs.fold.views import Picture
+from specs.fold.views import Picture, once_per_picture
 from specs.pool.queries import membership
 from specs.runner_set.phases import ROLLOUT, RolloutPhase
 from specs.scale_set.options import is_paused
@@ -14,6 +14,7 @@ from specs.scale_set.queries import is_winding_down
 MOST_WAITS = 64
 
 
+@once_per_picture
 def claim_of(p: Picture) -> PoolClaim | None:
     state, count = p.state, p.counts.count
     if not state.set:  # it was removed by force, and its pods may still live

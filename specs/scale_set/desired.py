@@ -41,6 +41,25 @@ class Plan(NamedTuple):
     may_listen: bool = False  # all that a listener depends on is settled
 
 
+class Planner:
+    """Keeps the last plan, since most events are of runners and jobs, which change nothing that it reads."""
+
+    def __init__(self) -> None:
+        self._inputs: tuple[object, ...] = ()
+        self._plan = Plan()
+
+    def plan(self, state: State) -> Plan:
+        records = (*state.runner_sets.values(), *state.listeners.values(), state.rollout)
+        inputs = (
+            *(state.set, state.accepted, state.settings, state.schedule, state.phase(REGISTRATION)),
+            dict(state.rewrites),
+            [record and msgspec.structs.astuple(record) for record in records],
+        )
+        if inputs != self._inputs:
+            self._inputs, self._plan = inputs, plan_of(state)
+        return self._plan
+
+
 def plan_of(state: State) -> Plan:
     scale_set_id, current = usable_id(state), current_runner_set(state)
     outdated = is_outdated(state)

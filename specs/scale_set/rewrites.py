@@ -29,9 +29,9 @@ def runner_set_serves_as_it_was_kept(v: View) -> bool:
 def listener_serves_as_it_was_kept(v: View) -> bool:
     wanted = v.plan.listener
     has = next((each for each in live_listeners(v.state) if wanted and each.name == wanted.name), None)
-    if not has or not wanted or not desired.has_drifted(v.state, has, wanted):
+    if not has or not wanted or not _was_overruled(v, Kind.LISTENER):
         return False
-    return _was_overruled(v, Kind.LISTENER) and not desired.needs_replacing(has, wanted)
+    return desired.has_drifted(v.state, has, wanted) and not desired.needs_replacing(has, wanted)
 
 
 def report_undone_write(v: View) -> Effects:

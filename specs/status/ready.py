@@ -24,7 +24,7 @@ from specs.capacity.phases import (
     SparesPhase,
 )
 from specs.fold.state import Runner, Track
-from specs.fold.views import Picture, present
+from specs.fold.views import Picture, once_per_picture, present
 from specs.kube import names
 from specs.kube.pods import blocks
 from specs.listener.phases import LISTENER, SESSION, SessionPhase
@@ -57,6 +57,7 @@ REPEATS_TO_REPORT = 3
 _BY_ID_ALONE = (GetScaleSet, DeleteScaleSet, DeregisterRunner, CheckRunners)
 
 
+@once_per_picture
 def readiness(picture: Picture) -> Diagnosis:
     """The state must hold a set."""
     if found := next(diagnoses(picture), None):

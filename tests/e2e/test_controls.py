@@ -67,9 +67,16 @@ def test_a_busy_pod_shows_its_job_and_cannot_be_evicted_while_an_idle_one_can(st
 def test_without_the_optional_rights_jobs_run_and_each_right_costs_one_warning(stage):
     controller = stage.start()
 
-    stage.install().serve(5, duration_s=1.0)
+    rights = ("patch pods", "manage poddisruptionbudgets")
 
-    assert [controller.log.count(right) for right in ("patch pods", "manage poddisruptionbudgets")] == [1, 1]
+    jobs = stage.install().queue(5, duration_s=None)
+    eventually(lambda: all(right in controller.log for right in rights))
+    all_run(jobs)
+    for job in jobs:
+        stage.github.finish_job(job)
+    all_succeed(jobs)
+
+    assert [controller.log.count(right) for right in rights] == [1, 1]
 
 
 def test_a_paused_set_finishes_its_job_takes_no_other_and_resumes(stage):

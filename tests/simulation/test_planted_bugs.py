@@ -21,7 +21,7 @@ from specs.listener import poller_rules
 from specs.status import outage, ready
 from tests.simulation import __main__ as simulate
 from tests.simulation import promise, run, weather
-from tests.world import safety
+from tests.world import safety, whole
 from workers.process import lookout
 from workers.worker.handlers import executor, runners, scale_sets
 
@@ -197,6 +197,8 @@ _SLOW = dict.fromkeys((an_undone_write_is_repeated_at_once, canaries_never_rest)
 @pytest.mark.parametrize("plant", [pytest.param(each, marks=_SLOW.get(each, ())) for each in BUGS])
 def test_a_planted_bug_is_caught(monkeypatch, plant):
     plant(monkeypatch)
+    if BUGS[plant] != safety.REPLAY_DIFFERS:  # that check is a third of a seed's cost
+        monkeypatch.setattr(whole, "replay_difference", lambda stream: "")
     assert first_failure(BUGS[plant])
 
 
