@@ -158,6 +158,8 @@ def test_a_stall_is_named_and_outlives_a_loss_of_redis_as_other_trouble_does(sta
         jobs = stalled.queue()
         assert "phase Registering, and its call RegisterRunner has no answer yet" in stalled.says("Stalled")
         crashing.edit({"minRunners": 3})
+        # What was said of an earlier spec is not carried on.
+        eventually(lambda: crashing.ready["observedGeneration"] == 2)
         crashing.says("RunnersFailing")
 
         def shown():

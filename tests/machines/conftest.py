@@ -1,13 +1,8 @@
 import os
-from functools import partial
 
 import pytest
 
-from specs.fold.engine import Fold
-from specs.listener.poller import POLLER_MACHINE
-from specs.status.lookout import LOOKOUT_MACHINE
-from statemachine import Taken
-from tests.machines.ledger import VARIABLE, Ledger
+from tests.machines.ledger import VARIABLE, Ledger, recording
 from tests.world import World, make_world, whole, world
 
 __all__ = ["make_world", "world"]
@@ -22,20 +17,11 @@ def ledger(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _record_moves(request, ledger, monkeypatch):
+def _record_moves(request, ledger):
     if VARIABLE in os.environ and ledger.has(request.node):
         pytest.skip("its moves are in the ledger already")
-    taken = set()
-    monkeypatch.setattr(Fold, "on_move", lambda *move: taken.add(move))
-
-    def recording_step(name, step, state):
-        if isinstance(outcome := step(state), Taken):
-            taken.add((name, state.phase, outcome.move))
-        return outcome
-
-    for machine in (POLLER_MACHINE, LOOKOUT_MACHINE):
-        monkeypatch.setattr(machine, "step", partial(recording_step, machine.name, machine.step))
-    yield
+    with recording() as taken:
+        yield
     ledger.record(request.node, taken)
 
 

@@ -2,9 +2,17 @@
 
 import hashlib
 import json
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import pytest
+
+from specs.fold.engine import Fold
+from specs.listener.poller import POLLER_MACHINE
 from specs.machines import MACHINES
+from specs.status.lookout import LOOKOUT_MACHINE
+from statemachine import Taken
 
 # Set for a run that only completes the ledger of another.
 VARIABLE = "MOVE_LEDGER"
@@ -21,6 +29,34 @@ _PLACES = {
 }
 
 
+@contextmanager
+def recording():
+    """Gives the keys in `DECLARED` of the moves that are taken meanwhile."""
+    taken = set()
+
+    def record(*move):
+        taken.add(_PLACES[move])
+
+    def recording_step(name, step, state):
+        if isinstance(outcome := step(state), Taken):
+            record(name, state.phase, outcome.move)
+        return outcome
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Fold, "on_move", record)
+        for machine in (POLLER_MACHINE, LOOKOUT_MACHINE):
+            patch.setattr(machine, "step", partial(recording_step, machine.name, machine.step))
+        yield taken
+
+
+def others(taken):
+    return [
+        f"{move.origin}: {machine}, {phase} -> {move.target or phase} ({move.label})"
+        for (machine, phase, index), move in DECLARED.items()
+        if (machine, phase, index) not in taken
+    ]
+
+
 class Ledger:
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -31,18 +67,12 @@ class Ledger:
 
     def record(self, test, moves):
         draft = self.folder / f"{self._page(test).stem}.draft-{id(self)}"
-        draft.write_text(json.dumps([_PLACES[move] for move in moves]))
+        draft.write_text(json.dumps(list(moves)))
         draft.replace(self._page(test))
 
     def not_taken(self):
-        taken = {
-            tuple(place) for page in self.folder.glob("*.json") for place in json.loads(page.read_text())
-        }
-        return [
-            f"{move.origin}: {machine}, {phase} -> {move.target or phase} ({move.label})"
-            for (machine, phase, index), move in DECLARED.items()
-            if (machine, phase, index) not in taken
-        ]
+        pages = self.folder.glob("*.json")
+        return others({tuple(place) for page in pages for place in json.loads(page.read_text())})
 
     def _page(self, test):
         return self.folder / f"{hashlib.sha256(f'{test.path.name}::{test.name}'.encode()).hexdigest()}.json"
