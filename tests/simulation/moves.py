@@ -14,6 +14,7 @@ _PASSING_FATES = (
     *(fate for fate, _ in BAD_IMAGES.values()),
     *(fates.Crash(after_s=20), fates.Unschedulable(), fates.InitFails(), fates.SlowStart(25)),
     *(fates.SidecarCrashes(), fates.SetUpFails(), fates.Crash(after_s=0)),
+    *(fates.Crash(137, "", after_s=0), fates.InitFails(message="")),
     *(
         fates.NeverConnects(),
         fates.HangsAfterJob(),
@@ -316,24 +317,3 @@ class Moves(User):
     def lose_log(self):
         self._world.lose_log()
         return "of every set"
-
-
-MOVES = tuple(name for name in (*vars(User), *vars(Moves)) if not name.startswith("_"))
-EVERYDAY = ("queue_jobs", "race_a_retirement")
-# Moves that meet in the same machines. Drawn from all, they would seldom meet at all.
-THEMES = (
-    ("edit_group", "edit_name", "edit_labels", "edit_url", "lose_scale_set", "delete_set"),
-    ("edit_url", "edit_secret_name", "remove_secret", "rotate_token", "delete_set"),
-    ("delete_set", "delete_child", "delay_watch", "strip_finalizers", "add_foreign_finalizer"),
-    ("set_fate", "hit_pod", "limit_pods", "lose_registration", "edit_bounds", "edit_template", "unlabel_pod"),
-    ("edit_template", "set_fate", "annotate", "break_spec", "mend", "lose_log"),
-    ("begin_epoch", "delay_watch", "edit_bounds", "delete_set", "delete_child", "edit_template"),
-    ("lose_log", "kill_process", "delay_watch", "lose_observations", "edit_bounds", "cancel_job"),
-    ("lose_session", "hold_session", "skew_statistics", "outage", "kill_process", "set_fate"),
-    ("misreport_a_job", "strand_runner", "hit_pod", "edit_template", "outage", "cap_registrations"),
-    ("break_session", "offer_while_paused", "kill_process", "lose_session", "lose_log"),
-    ("rewrite_objects", "write_empty_keys", "hang_for_long", "edit_bounds", "lose_log", "delete_child"),
-    ("stay_dead", "set_fate", "hit_pod", "lose_log", "edit_template", "delete_set"),
-    ("lose_nodes", "cordon", "roll_out", "limit_pods", "lose_log", "set_fate", "edit_bounds"),
-    ("duplicate", "edit_duplicate", "restore", "delete_set", "kill_process"),
-)

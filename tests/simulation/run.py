@@ -10,7 +10,7 @@ from events.logfile import Header, write_log
 from events.objects import Kind
 from events.results import ScaleSetFound
 from tests.simulation import ending
-from tests.simulation.moves import EVERYDAY, MOVES, THEMES, Moves
+from tests.simulation.ordeals import EVERYDAY, MOVES, THEMES, Ordeals
 from tests.simulation.promise import Promise
 from tests.simulation.users import BAD_IMAGES, BAD_URL, GROUPS, OTHER_URL
 from tests.simulation.weather import StormyWorld
@@ -81,7 +81,7 @@ class Run:
         world, random = self.world, self._random
         places = [("ci", "runners"), ("gpu", random.choice(("runners", "lab")))]
         count = 2 if world.controller_settings.pools else random.choice((1,) * 19 + (2,))
-        self._users = [Moves(world, *place) for place in places[:count]]
+        self._users = [Ordeals(world, *place) for place in places[:count]]
         repertoire = [*random.sample(random.choice(THEMES), 3), *random.sample(MOVES, 2), *EVERYDAY]
         if random.random() < 0.5:
             self._users[0].queue_jobs()

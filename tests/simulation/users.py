@@ -30,6 +30,7 @@ _CONTROLS = (
     (names.SCHEDULE, "daily 08:00-08:01 UTC min=2"),
     (names.SCHEDULE, "daily 08:01-08:02 UTC max=0"),
     *((names.PAUSED, "true"), (names.RETRY, "now"), (names.DRAIN_PROTECTION, "false")),
+    (names.OURS + "pause", "true"),  # a typo
     *((names.OURS + "max-idle-age", "5s"), (names.OURS + "canary-interval", "5s")),
 )
 

@@ -44,7 +44,7 @@ class StormyWorld(World):
         settings = replace(DEFAULT_SETTINGS, deadlines=deadlines, pod_create_timeout=10.0, pools=pools)
         super().__init__(settings, generation=generation, further_rights=further_rights, seed=seed)
         self.stormy = False
-        self._to_undo = []
+        self._to_undo, self._prolonged_until = [], 0.0
         self.faults = ChanceFaults(self)
         # Each seed has a climate of its own, since faults of every kind at once would mask each other.
         self._slow_share = {hop: random.choice((0, 0, 0.05, 0.4)) for hop in self.delays_s}
@@ -85,8 +85,18 @@ class StormyWorld(World):
                 self._to_undo.remove(once)
                 undo()
 
+        def unless_prolonged():
+            if self.now < self._prolonged_until:
+                self.after(self._prolonged_until - self.now, once)
+            else:
+                once()
+
         self._to_undo.append(once)
-        self.after(seconds, once)
+        self.after(seconds, unless_prolonged)
+
+    def prolong_faults(self, seconds):
+        self._prolonged_until = self.now + seconds
+        self.run(seconds)
 
     def lull(self, seconds):
         """For a while no request is slow or fails by chance, so the controller has no excuse."""

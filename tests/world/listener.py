@@ -40,6 +40,11 @@ class Listener:
         self.running = True
         self.nudge_all()
 
+    def end_pollers(self, how):
+        """`how` is the method of `Poller`: "stop" or "abandon". Another process follows at once."""
+        for driver in self._drivers.values():
+            driver.end(how)
+
     def forget_tokens(self):
         self._connections.grants.clear()
 
@@ -55,12 +60,20 @@ class Driver:
         self._world, self._connections, self._key = world, connections, key
         self._poller = Poller(calls.Timing())
         self._client = self._held_since = self._alarm_at = None
-        self._awake = self._dead = False
+        self._awake = self._dead = self._has_successor = False
 
     def wake(self):
         if not self._awake:
             self._awake = True
             self._world.soon("poll", self._run)
+
+    def end(self, how):
+        getattr(self._poller, how)()
+        if self._held_since is not None:
+            self._held_since = None
+            self._poller.answer(calls.Interrupted())
+        self._has_successor = True
+        self.wake()
 
     def die(self):
         self._dead = True
@@ -84,7 +97,8 @@ class Driver:
                     if is_fulfilled:
                         stream.order = None
                     self._poller = Poller(calls.Timing())
-                    return None
+                    has_successor, self._has_successor = self._has_successor, False
+                    return self.wake() if has_successor else None
                 case Wait(until):
                     return self._wake_at(until)
                 case Append(epoch, event):
