@@ -1,6 +1,7 @@
 """The Actions client on real sockets: deadlines, interruption, proxies and TLS."""
 
 import base64
+import errno
 import socket
 import threading
 import time
@@ -54,6 +55,89 @@ def test_a_closed_port_is_unavailable(serve, secrets):
     server.stop()
     failed = failure(client_of(server, secrets).check_credentials)
     assert failed.cause is Cause.UNAVAILABLE and server.url in failed.message
+
+
+BODY = b'{"messageId": 9}'
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n10\r\n" + BODY + b"\r\n"
+SIZED = b"HTTP/1.1 200 OK\r\nContent-Length: 16\r\n\r\n" + BODY
+
+
+def queue_of(server, secrets, token="token"):
+    return MessageQueue(Connections(secrets).client(ACCESS), 7, Session("s1", None, server.url, token))
+
+
+def saying(answer, *, hangs_up):
+    def handle(exchange):
+        exchange.wfile.write(answer)
+        exchange.close_connection = hangs_up
+
+    return handle
+
+
+@pytest.mark.parametrize(
+    ("answer", "connections"),
+    [
+        (SIZED, 1),
+        (SIZED.replace(b"\r", b""), 1),
+        (CHUNKED + b"0\r\nTrailer: x\r\n\r\n", 1),
+        (b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + SIZED, 1),
+        (SIZED.replace(b"OK", b"OK\r\nConnection: close"), 2),
+        (SIZED + SIZED.replace(b"9", b"8"), 2),
+        (SIZED + b"junk", 2),
+    ],
+)
+def test_a_connection_is_used_again_only_after_one_clean_answer(serve, secrets, answer, connections):
+    server = serve(saying(answer, hangs_up=False))
+    queue = queue_of(server, secrets)
+    assert [queue.poll(0, 5).id for _ in range(2)] == [9, 9]
+    assert len({seen.client_port for seen in server.seen}) == connections
+
+
+def test_an_answer_may_end_with_its_connection(serve, secrets):
+    assert (
+        queue_of(serve(saying(b"HTTP/1.0 200 OK\r\n\r\n" + BODY, hangs_up=True)), secrets).poll(0, 5).id == 9
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (b"", "without an answer"),
+        (SIZED[:20], "before its answer was whole"),
+        (SIZED[:-1], "before its answer was whole"),
+        (CHUNKED, "before its answer was whole"),
+        (b"SSH-2.0\r\n", "not HTTP"),
+        (b"HTTP/1.1 200 OK\r\n" + b"X: y\r\n" * 50_000, "do not end"),
+    ],
+    ids=range(6),
+)
+def test_a_broken_answer_is_no_answer(serve, secrets, answer, words):
+    failed = failure(queue_of(serve(saying(answer, hangs_up=True)), secrets).poll, 0, 5)
+    assert failed.cause is Cause.UNAVAILABLE and words in failed.message
+
+
+def test_a_line_break_in_a_token_is_not_sent(serve, secrets):
+    server = serve(None)
+    assert failure(queue_of(server, secrets, "a\r\nX: y").poll, 0, 5).cause is Cause.UNAVAILABLE
+    assert server.seen == []
+
+
+def test_the_limit_on_open_files_is_named(serve, secrets, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    queue = queue_of(serve(None), secrets)
+    monkeypatch.setattr(socket, "socket", refuse)
+    assert "open files: raise it" in failure(queue.poll, 0, 5).message
+
+
+def test_a_hosts_next_address_is_tried(serve, secrets, monkeypatch):
+    closed, server = serve(None), serve(lambda exchange: exchange.answer(202))
+    closed.stop()
+    found = [(socket.AF_INET, 0, 0, "", each.server_address) for each in (closed, server)]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+    server.url = "http://queue.test"
+    assert queue_of(server, secrets).poll(0, 5) is None
 
 
 @pytest.fixture(params=["http", "https"])
@@ -133,6 +217,14 @@ def test_calls_pass_a_proxy_and_trust_a_private_ca(enterprise, secrets):
     access, proxy = enterprise
     assert Connections(secrets).client(access).get_scale_set(7).id == 7
     assert [(seen.method, seen.target) for seen in proxy.seen] == [("CONNECT", "ghes.test:443")]
+
+
+def test_a_proxy_may_speak_tls_itself(enterprise, secrets, serve, tmp_path):
+    access, plain = enterprise
+    tls, ca = private_tls(tmp_path, "localhost")
+    secrets.objects["ConfigMap", "ca"]["data"]["ca.crt"] += ca
+    via = ProxyServer(serve(plain.handler, tls).url.replace("127.0.0.1", "localhost"), "login")
+    assert Connections(secrets).client(replace(access, proxy=Proxy(via, via))).get_scale_set(7).id == 7
 
 
 def test_without_the_ca_the_message_names_the_setting(enterprise, secrets):

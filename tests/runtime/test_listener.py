@@ -1,11 +1,15 @@
 import base64
+import os
+import socket
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from urllib.parse import urlsplit
 
 import pytest
 from msgspec.structs import replace
 
-from events.access import Access
+from events.access import Access, Vault
 from events.commands import DropSession, HoldSession
 from events.facts import MessageReceived, SessionClosed, SessionFailed, SessionOpened, SessionRecovered
 from events.failures import Cause
@@ -19,6 +23,7 @@ from workers.github import Connections
 from workers.github.shared_rate_limits import SharedRateLimits
 from workers.listener.main import Listener
 from workers.listener.session import Shared
+from workers.process import health
 from workers.process.outage import RedisOutage
 
 QUICK = Timing(100, 0.1, (0.02, 0.05), 0.2, (0.05, 0.1), (0.05, 0.1))
@@ -32,11 +37,20 @@ class World:
         self._secret = {
             key: base64.b64encode(text.encode()).decode() for key, text in github.issue_pat().items()
         }
+        self.asked, self.mended = [], threading.Event()
+        stack.callback(self.mended.set)
         self.access = Access("ci", github.config_url("example-org"), "credentials")
         self.client = Connections(self).client(self.access)
 
     def find(self, kind, ns, name):
+        if name == "hanging":
+            self.hang()
         return {"data": self._secret}
+
+    def hang(self, *_):
+        self.asked.append(threading.current_thread())
+        self.mended.wait()
+        return ""
 
     def register(self, name="linux"):
         return HoldSession(self.access, self.client.create_scale_set(name, 1, ()).id, 5)
@@ -47,7 +61,8 @@ class World:
     def listen(self, timing=QUICK):
         def role(stop):
             store = connect(self._server.url)
-            shared = Shared(SessionLeases(store, 4), Connections(self), RedisOutage(store), stop, timing)
+            connections = Connections(self, SharedRateLimits(store), read_vault=self.hang)
+            shared = Shared(SessionLeases(store, 4), connections, RedisOutage(store), stop, timing)
             Listener(shared, lease_s=0.4).run()
 
         return self._stack.enter_context(running(role))
@@ -196,6 +211,58 @@ def test_a_second_process_takes_over_a_share_without_closing_any(world):
     eventually(lambda: sum(len(logged(world.store, SessionOpened, key)) for key in orders) >= 8)
     assert len(set(world.store.redis.hvals("arcfold:session-holders"))) == 2
     assert world.calls("delete_session") == []
+
+
+def test_a_session_takes_one_connection_and_no_thread(world):
+    def peers():
+        """Those of this process's sockets that lead to GitHub."""
+        found = 0
+        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+            with suppress(OSError):
+                each = socket.socket(fileno=descriptor)
+                try:
+                    found += each.family == socket.AF_INET and each.getpeername()[1] == port
+                finally:
+                    each.detach()
+        return found
+
+    port = urlsplit(world.access.url).port
+    for number in range(30):
+        world.order(world.register(f"set-{number}"), f"ci/set-{number}")
+    threads, before = threading.active_count(), peers()
+    stop = world.listen()
+    eventually(lambda: sum(each.open_polls for each in world.github.sessions("example-org")) == 30)
+    eventually(lambda: threading.active_count() < threads + 10 and peers() == before + 30)
+    stop.set()
+    eventually(lambda: peers() == before)
+
+
+@pytest.mark.parametrize("what", ["Secret", "vault", "server"])
+def test_sets_whose_calls_hang_hold_up_no_other(world, what):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for number in range(40):
+            access = replace(world.access, url=f"{world.access.url}-{number}")
+            access = {
+                "Secret": replace(access, secret="hanging"),
+                "vault": replace(access, vault=Vault("azure_key_vault")),
+                "server": replace(access, url=f"http://127.0.0.1:{silent.getsockname()[1]}/org-{number}"),
+            }[what]
+            world.order(HoldSession(access, 1, 5), f"ci/stuck-{number}")
+        world.listen()
+        eventually(lambda: world.store.redis.hlen("arcfold:session-holders") == 40)
+        world.order(world.register())
+        world.wait_for(SessionOpened)
+        assert not any(logged(world.store, SessionFailed, f"ci/stuck-{number}") for number in range(40))
+        assert len(world.asked) <= 16
+        world.mended.set()
+
+
+def test_a_session_that_is_stuck_fails_the_liveness_probe(world, monkeypatch):
+    monkeypatch.setattr("workers.listener.session._LONGEST_CALL_S", -health.PATIENCE_S)
+    world.order(HoldSession(replace(world.access, secret="hanging"), 1, 5))
+    world.listen()
+    eventually(lambda: f"the loop session-{KEY} is stuck" in health.stuck_loops())
+    world.mended.set()
 
 
 def test_rate_limits_are_shared_and_outlast_redis(server, store):

@@ -4,7 +4,7 @@ from workers.github.client import ActionsClient
 from workers.github.connections import Connections
 from workers.github.model import Group, JitConfig, JobEntry, Message, Runner, ScaleSet, Session
 from workers.github.queue import EmptyPoll, MessageQueue
-from workers.github.transport import PollInterrupted
+from workers.github.sockets import PollInterrupted
 
 __all__ = [
     "ActionsClient",

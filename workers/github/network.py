@@ -3,6 +3,7 @@
 import functools
 import re
 import ssl
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from workers.github.proxies import Proxies
 _CERTIFICATE = re.compile(
     r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----", re.ASCII
 )
+_loading = threading.Lock()
 
 
 @dataclass
@@ -29,12 +31,17 @@ def verify_as_go_does(context: ssl.SSLContext) -> None:
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate alone may be the anchor
 
 
-@functools.lru_cache(maxsize=32)
 def tls_context(extra_pem: str | None) -> ssl.SSLContext:
     """The system roots plus those in `extra_pem`. Shared, since loading the roots takes about 100 ms.
 
     Raises `ValueError` if `extra_pem` holds no valid certificate.
     """
+    with _loading:  # or all who ask at the start would each load, and keep, their own
+        return _load(extra_pem)
+
+
+@functools.lru_cache(maxsize=32)
+def _load(extra_pem: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
     paths = ssl.get_default_verify_paths()
     if paths.cafile is None and paths.capath is None:

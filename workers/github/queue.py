@@ -18,7 +18,7 @@ class EmptyPoll(Exception):
 
 
 class MessageQueue:
-    """Used by one thread, on connections of its own; only `interrupt` is for other threads."""
+    """Used by one thread or fiber, on connections of its own; only `interrupt` is for others."""
 
     def __init__(self, client: ActionsClient, scale_set_id: int, session: Session) -> None:
         self.session = session

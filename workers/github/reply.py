@@ -38,7 +38,7 @@ class Reply:
         self.status = status
         self.headers = headers
         self.text = to_text(body)
-        self.fields = Fields(parse_json(self.text))
+        self.fields = Fields(parse_json(self.text) if body else None)
         self._what = what
         self._secrets = secrets
 
@@ -48,11 +48,10 @@ class Reply:
 
     @property
     def is_rate_limit(self) -> bool:
-        if "TooManyRunners" in self._type_name:  # that concerns an organization, and not the credential
+        # Too many runners concern an organization, and not the credential.
+        if self.status not in (403, 429) or "TooManyRunners" in self._type_name:
             return False
-        if self.status != 403:
-            return self.status == 429
-        return (
+        return self.status == 429 or (
             self.headers.get("X-RateLimit-Remaining") == "0"
             or "Retry-After" in self.headers
             or "rate limit" in self.fields.text("message").lower()

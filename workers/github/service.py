@@ -17,17 +17,17 @@ class Service:
     def __init__(
         self,
         token_cache: Callable[[], TokenCache],
-        pool_of_thread: Callable[[], ConnectionPool],
+        pool: Callable[[], ConnectionPool],
         new_pool: Callable[[], ConnectionPool],
         timeout_s: float,
     ) -> None:
         self.token_cache = token_cache
         self.new_pool = new_pool
         self.timeout_s = timeout_s
-        self._pool_of_thread = pool_of_thread
+        self._pool = pool
 
     def begin(self, what: str) -> Call:
-        return Call(what, self._pool_of_thread(), self.timeout_s)
+        return Call(what, self._pool(), self.timeout_s)
 
     def as_admin(
         self,

@@ -8,6 +8,7 @@ import jwt
 
 from events.access import ConfigUrl
 from events.failures import CallFailed, Cause
+from workers import fibers
 from workers.github.call import Call
 from workers.github.credentials import App, Credential, digest
 from workers.github.model import Confidential
@@ -97,7 +98,7 @@ class RestApi:
                     return reply
                 failure = reply.failure(Cause.CREDENTIALS_REJECTED, _STILL_REFUSED).failure
                 raise NewTokenRefused(failure.cause, failure.message, failure.status)
-            time.sleep(pause_s)
+            fibers.sleep(pause_s)
 
 
 def sign_in(

@@ -1,18 +1,21 @@
-"""Caches the admin token and the network settings of one `Access`. One thread at a time renews them."""
+"""Caches the admin token and the network settings of one `Access`. One caller at a time renews them."""
 
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from events.access import ConfigUrl, parse_config_url
 from events.failures import CallFailed, Cause, Failure
+from workers.fibers import Crowded, Places, aside
 from workers.github.call import Call
 from workers.github.given import GivenCredentials
 from workers.github.network import Network
 from workers.github.rate_limits import RateLimits
 from workers.github.secret_reader import SecretReader
 from workers.github.sign_in import AdminToken, NewTokenRefused, RestApi, sign_in
+
+T = TypeVar("T")
 
 _FAILURE_MEMORY_S = 2.0
 _EARLY_RENEWAL_SHARE = 0.25  # of the call's time; the rest is kept for the call itself
@@ -21,12 +24,16 @@ _EARLY_RENEWAL_SHARE = 0.25  # of the call's time; the rest is kept for the call
 class TokenCache:
     """Thread-safe. The lock is held only to renew, and a caller with a valid token never waits for it."""
 
-    def __init__(self, url: str, reader: SecretReader | GivenCredentials, limits: RateLimits) -> None:
+    def __init__(
+        self, url: str, reader: SecretReader | GivenCredentials, limits: RateLimits, *threads: Places
+    ) -> None:
+        """`threads` limit those on which fibers use the reader."""
         self.reader = reader
         self.used_at = time.monotonic()
         self._url = url
         self._limits = limits
-        self._lock = threading.Lock()
+        self._threads = threads
+        self._lock = Places(1)
         self.last_token: AdminToken | None = None
         self._network: Network | None = None
         self._network_read_at = 0.0
@@ -49,7 +56,7 @@ class TokenCache:
         if token is None:
             with self._locked(call):
                 return self.valid_token or self._renew(call)
-        if time.time() >= token.renew_at and self._lock.acquire(blocking=False):
+        if time.time() >= token.renew_at and self._lock.acquire(0.0):
             try:
                 with suppress(CallFailed):
                     if self.last_token is token:
@@ -79,19 +86,19 @@ class TokenCache:
         network = self._network
         if network is None:
             with self._locked(call):
-                return self._network or self._read_network()
+                return self._network or self._read_network(call)
         if network.may_be_stale and time.monotonic() >= self._network_read_at + _FAILURE_MEMORY_S:
             with suppress(CallFailed):
-                return self._read_network()
+                return self._read_network(call)
         return network
 
     def rest_api(self, call: Call) -> RestApi:
-        config, credential = self.config, self.reader.credential()
+        config, credential = self.config, self._read(call, self.reader.credential)
         return RestApi(call, self.network(call), config, credential, self.reader.name, self._limits)
 
     @contextmanager
     def _locked(self, call: Call) -> Iterator[None]:
-        if not self._lock.acquire(timeout=call.time_left_s):
+        if not self._lock.acquire(call.time_left_s):
             raise call.failure(
                 Cause.UNAVAILABLE, f"signing in with {self.reader.name} did not finish in time"
             )
@@ -123,10 +130,16 @@ class TokenCache:
         return self._sign_in(call)
 
     def _sign_in(self, call: Call) -> AdminToken:
-        config, credential = self.config, self.reader.credential()
-        return sign_in(call, self._read_network(), config, credential, self.reader.name, self._limits)
+        config, credential = self.config, self._read(call, self.reader.credential)
+        return sign_in(call, self._read_network(call), config, credential, self.reader.name, self._limits)
 
-    def _read_network(self) -> Network:
+    def _read_network(self, call: Call) -> Network:
         self._network_read_at = time.monotonic()
-        self._network = self.reader.network()
+        self._network = self._read(call, self.reader.network)
         return self._network
+
+    def _read(self, call: Call, read: Callable[[], T]) -> T:
+        try:
+            return aside(read, call.time_left_s, *self._threads)
+        except Crowded:
+            raise call.failure(Cause.UNAVAILABLE, f"{self.reader.name} could not be read in time") from None

@@ -1,10 +1,14 @@
-"""Drives one scale set's poller on a thread: it makes the calls and appends, and decides nothing."""
+"""Drives one scale set's poller on a fiber: it makes the calls and appends, and decides nothing."""
 
+import asyncio
+import math
 import random
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -17,6 +21,7 @@ from events.failures import CallFailed
 from events.log.listening import Assignment, SessionLeases
 from specs.listener import poller_state as calls
 from specs.listener.poller import Append, Done, Poller, Wait
+from workers.fibers import Crowded, Fiber, Places, aside
 from workers.github import Connections, EmptyPoll, JobEntry, MessageQueue, PollInterrupted
 from workers.listener import messages
 from workers.process import health
@@ -28,6 +33,9 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _LONGEST_CALL_S = 540.0  # with logins and a repeated poll that all run into timeouts
+_REDIS_THREADS = 8
+_REDIS_PATIENCE_S = 10.0
+_UNASSIGNED = Assignment("", b"")
 _ORDER: msgspec.json.Decoder[SessionOrder] = msgspec.json.Decoder(SessionOrder)
 
 
@@ -40,6 +48,7 @@ class Shared(msgspec.Struct, frozen=True):
     stop: threading.Event
     timing: calls.Timing
     meter: "JobMeter | None" = None
+    redis_threads: Places = msgspec.field(default_factory=partial(Places, _REDIS_THREADS))
 
 
 class _LeaseTaken(Exception):
@@ -47,15 +56,21 @@ class _LeaseTaken(Exception):
 
 
 class SessionDriver:
-    """`run` is the thread's body. The other public methods are for the thread that reads the orders."""
+    """Its public methods are for the thread that reads the orders."""
 
-    def __init__(self, key: str, shared: Shared) -> None:
+    def __init__(
+        self, key: str, shared: Shared, loop: asyncio.AbstractEventLoop, on_end: Callable[[str], None]
+    ) -> None:
+        self.name = f"session-{key}"
+        self.has_ended = False
+        self._fiber = Fiber(loop, self._run)
+        self._on_end = on_end
         self._key = key
         self._shared = shared
         self._poller = Poller(shared.timing)
-        self._assignment = Assignment("", b"")
+        self._assignment = _UNASSIGNED
         self._lock = threading.Lock()  # an order must not change in the middle of a step
-        self._nudged = threading.Event()
+        self._nudged = False
         self._queue: MessageQueue | None = None
         self._jobs: tuple[JobEntry, ...] = ()  # of the last message, with the times that metrics need
         self._is_new_session = False
@@ -73,11 +88,11 @@ class SessionDriver:
             log.warning("ignored a session order that is unreadable", set=self._key, error=str(error))
             order = None
         with self._lock:
-            self._assignment = assignment
+            is_first, self._assignment = self._assignment is _UNASSIGNED, assignment
             is_urgent = self._poller.follow(
                 order, bool(assignment.order), assignment.epoch, assignment.reported_unheld
             )
-        if is_urgent:
+        if is_urgent and not is_first:
             self.nudge()
 
     def abandon(self) -> None:
@@ -86,33 +101,48 @@ class SessionDriver:
         self.nudge()
 
     def nudge(self) -> None:
-        self._nudged.set()
+        """The first starts it."""
+        self._nudged = True
         if queue := self._queue:
             queue.interrupt()
+        self._fiber.wake()
 
-    def run(self) -> None:
+    def _run(self) -> None:
         fulfilled = b""
         try:
             fulfilled = self._drive()
         except _LeaseTaken:
             log.info("another listener process has taken over the session", set=self._key)
         except Exception:
-            log.exception("a session's thread crashed; it will start again", set=self._key)
-            self._shared.stop.wait(self._shared.timing.retry[1])
+            log.exception("a session's driver crashed; it will start again", set=self._key)
+            health.resting(self)
+            self._rest(time.monotonic() + self._shared.timing.retry[1], self._shared.stop.is_set)
         finally:
-            health.resting()
-            if self._shared.meter:
-                self._shared.meter.forget(self._key)
-            self._disconnect()
-            with suppress(RedisError):
-                self._shared.leases.release(self._key, fulfilled)
+            try:
+                self._tidy_up(fulfilled)
+            finally:
+                self.has_ended = True
+                self._on_end(self._key)
+
+    def _tidy_up(self, fulfilled: bytes) -> None:
+        health.resting(self)
+        if self._shared.meter:
+            self._shared.meter.forget(self._key)
+        self._disconnect()
+        with suppress(RedisError, Crowded):
+            release = partial(self._shared.leases.release, self._key, fulfilled)
+            aside(release, _REDIS_PATIENCE_S, self._shared.redis_threads)
+
+    def _rest(self, until: float, is_over: Callable[[], bool]) -> None:
+        while not is_over() and (left_s := until - time.monotonic()) > 0:
+            self._fiber.wait(left_s)
 
     def _drive(self) -> bytes:
         """Returns the order, if it has been carried out for good."""
         poller = self._poller
         while True:
-            health.turning(extra_s=_LONGEST_CALL_S)
-            self._nudged.clear()
+            health.turning(_LONGEST_CALL_S, self)
+            self._nudged = False
             with self._lock:
                 if self._shared.stop.is_set():
                     poller.stop()
@@ -120,8 +150,8 @@ class SessionDriver:
                 if isinstance(step, Done):
                     return self._assignment.order if step.is_fulfilled else b""
             if isinstance(step, Wait):
-                health.resting()
-                self._nudged.wait(None if step.until is None else step.until - time.monotonic())
+                health.resting(self)
+                self._rest(math.inf if step.until is None else step.until, lambda: self._nudged)
             elif isinstance(step, Append):
                 self._append(step)
             else:
@@ -137,16 +167,16 @@ class SessionDriver:
     def _call(self, call: calls.Call) -> calls.Answer:
         match call, self._queue:
             case calls.Open(order), _:
-                client = self._shared.connections.client(order.access)
-                if order.session_id:
-                    session = client.refresh_session(order.scale_set_id, order.session_id)
-                else:
-                    session = client.create_session(order.scale_set_id, socket.gethostname())
+                with self._shared.connections.briefly(order.access) as client:
+                    if order.session_id:
+                        session = client.refresh_session(order.scale_set_id, order.session_id)
+                    else:
+                        session = client.create_session(order.scale_set_id, socket.gethostname())
                 self._queue, self._is_new_session = MessageQueue(client, order.scale_set_id, session), True
                 return facts.SessionOpened(order.scale_set_id, session.id, session.statistics)
             case calls.Close(order), _:
-                client = self._shared.connections.client(order.access)
-                client.delete_session(order.scale_set_id, order.session_id)
+                with self._shared.connections.briefly(order.access) as client:
+                    client.delete_session(order.scale_set_id, order.session_id)
             case calls.Poll() as poll, MessageQueue() as queue:
                 return self._poll(queue, poll)
             case calls.ListOffers(), MessageQueue() as queue:
@@ -165,10 +195,8 @@ class SessionDriver:
         return None
 
     def _poll(self, queue: MessageQueue, poll: calls.Poll) -> calls.Answer:
-        alarm = threading.Timer(poll.interrupt_after_s or 0.0, queue.interrupt)
-        if poll.interrupt_after_s is not None:
-            alarm.daemon = True
-            alarm.start()
+        after_s = poll.interrupt_after_s
+        alarm = None if after_s is None else self._fiber.loop.call_later(after_s, queue.interrupt)
         try:
             message = queue.poll(poll.cursor, poll.capacity, poll.timeout_s)
         except PollInterrupted:
@@ -176,7 +204,8 @@ class SessionDriver:
         except EmptyPoll as empty:
             return calls.EmptyBody(str(empty))
         finally:
-            alarm.cancel()
+            if alarm:
+                alarm.cancel()
         if message is None:
             return None
         self._jobs = message.jobs
@@ -189,16 +218,22 @@ class SessionDriver:
 
     def _append(self, append: Append) -> None:
         try:
-            epoch = self._shared.leases.report(self._key, append.epoch, append.event)
-        except RedisError as error:
-            self._shared.outage.failed(error)
+            epoch = aside(partial(self._report, append), _REDIS_PATIENCE_S, self._shared.redis_threads)
+        except (RedisError, Crowded) as error:
+            if isinstance(error, RedisError):
+                self._shared.outage.failed(error)
             self._poller.append_failed(time.monotonic())
             return
         if epoch is None:
             raise _LeaseTaken
+        self._poller.appended(epoch)
+
+    def _report(self, append: Append) -> str | None:
+        """Off the loop, where the meter too may ask Redis."""
+        epoch = self._shared.leases.report(self._key, append.epoch, append.event)
         if epoch == append.epoch:
             self._tell_operator(append.event)
-        self._poller.appended(epoch)
+        return epoch
 
     def _tell_operator(self, event: calls.Report) -> None:
         known = self._poller.state.reported

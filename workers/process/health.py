@@ -3,26 +3,33 @@
 import math
 import threading
 import time
+from typing import Protocol
 
 PATIENCE_S = 60.0  # far above the timeout of any call that one turn of a loop makes
 REDIS_SILENCE_S = 10.0
 RECOVERY_S = 30.0  # for a loop to use a Redis that works again
 _BETWEEN_FAILURES_S = 7.0  # a loop that gets nowhere fails at least this often, even by timeouts
 
-_due_at: dict[threading.Thread, float] = {}
+
+class Loop(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_due_at: dict[Loop, float] = {}
 _redis_heard_at = -math.inf
 _redis_works_since = math.inf  # for new connections
 _failing: dict[threading.Thread, tuple[float, float]] = {}  # its first and its latest failure in a row
 
 
-def turning(extra_s: float = 0.0) -> None:
-    """The calling thread promises to call this again, or `resting`, in time."""
-    _due_at[threading.current_thread()] = time.monotonic() + PATIENCE_S + extra_s
+def turning(extra_s: float = 0.0, loop: Loop | None = None) -> None:
+    """The loop, or else the calling thread, promises to call this again, or `resting`, in time."""
+    _due_at[loop or threading.current_thread()] = time.monotonic() + PATIENCE_S + extra_s
 
 
-def resting() -> None:
-    """The calling thread is about to end, or to wait for work."""
-    _due_at.pop(threading.current_thread(), None)
+def resting(loop: Loop | None = None) -> None:
+    """It is about to end, or to wait for work."""
+    _due_at.pop(loop or threading.current_thread(), None)
 
 
 def redis_answered() -> None:
@@ -55,7 +62,7 @@ def _still_failing() -> dict[threading.Thread, float]:
 def stuck_loops() -> list[str]:
     """What a restart would cure. An outage of Redis, Kubernetes or GitHub is no such thing."""
     now = time.monotonic()
-    stuck = [f"the loop {thread.name} is stuck" for thread, due in _due_at.copy().items() if due < now]
+    stuck = [f"the loop {loop.name} is stuck" for loop, due in _due_at.copy().items() if due < now]
     stuck += (
         f"the loop {thread.name} keeps failing on a Redis that works for a new connection"
         for thread, since in _still_failing().items()
