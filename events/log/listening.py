@@ -21,6 +21,12 @@ class Survey(msgspec.Struct, frozen=True):
     assignments: dict[str, Assignment]
 
 
+def sessions_revision(store: Store) -> bytes:
+    """Changes with the orders, with the live listener processes, and when one gives up a session."""
+    revision: bytes = store.run("listening.revision", "")
+    return revision
+
+
 class SessionLeases:
     def __init__(self, store: Store, lease_s: float) -> None:
         self.store = store

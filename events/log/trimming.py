@@ -31,6 +31,12 @@ def measure(store: Store) -> list[LogSize]:
     ]
 
 
+def appended_bytes(store: Store) -> int:
+    """Of all logs, ever. Only its changes mean anything."""
+    appended: Any = store.redis.hget("arcfold:totals", "appended")
+    return int(appended or 0)
+
+
 def cut(store: Store, key: str, keep_s: float, keep_bytes: int) -> int:
     """At checkpoints, and not past a running fold's place. Returns the bytes freed."""
     now_ms, written, bases = store.run("trimming.bases", key)  # each is b"<ms>-<position> <bytes before it>"

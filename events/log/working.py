@@ -109,11 +109,15 @@ def sweep(store: Store) -> float | None:
     return None if wait_ms is None else wait_ms / 1000
 
 
-def report_unheld(store: Store, patience_s: float, failure: Failure) -> None:
-    """Appends one `SessionFailed` for each ordered session that no listener has held for this long."""
-    for key, encoded, since, unheld_ms in store.run("working.unheld"):
+def report_unheld(store: Store, patience_s: float, failure: Failure) -> bool:
+    """Appends one `SessionFailed` for each ordered session that no listener has held for this long.
+
+    False if there is none to report, now or later.
+    """
+    for key, encoded, since, unheld_ms in (unheld := store.run("working.unheld")):
         if unheld_ms >= patience_s * 1000:
             order = msgspec.json.decode(encoded, type=SessionOrder)
             if isinstance(order, HoldSession):
                 event = encode(SessionFailed(order.scale_set_id, failure))
                 store.run("working.report_unheld", key, encoded, since, event)
+    return bool(unheld)

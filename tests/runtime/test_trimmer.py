@@ -50,6 +50,20 @@ def test_what_small_logs_leave_is_shared_among_the_large(logs, total, expected):
     assert share([LogSize("", size, needed) for size, needed in logs], total) == expected
 
 
+def test_idle_logs_are_not_measured_again_until_they_grow(store, monkeypatch):
+    monkeypatch.setattr("workers.worker.trimmer._PAUSE_S_A_LOG", 3600)
+    fill(store, KEY, 1)
+    trimming = trimmer(store)
+    assert trimming.is_due()
+    trimming.trim()
+    assert not trimming.is_due()
+    fill(store, KEY, 1)
+    assert trimming.is_due()
+    trimming.trim()
+    store.redis.flushall()
+    assert trimming.is_due()
+
+
 def test_the_total_is_met_by_cutting_the_largest_logs_at_checkpoints(store):
     for key, segments in {"ci/busy": 30, "ci/steady": 12, "ci/quiet": 2}.items():
         fill(store, key, segments)

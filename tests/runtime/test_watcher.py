@@ -36,7 +36,9 @@ class PlayedCluster:
     def __init__(self):
         self.objects, self.lists, self.watches, self.errors = dict(FAMILY), [], {}, []
 
-    def pages(self, kind, ns, **_):
+    def pages(self, kind, ns, fields="", **_):
+        if not isinstance(kind, Kind) or "!=" in fields:
+            raise CallFailed(Cause.FORBIDDEN, "leftovers are not played")
         if self.errors:
             raise self.errors.pop()
         self.lists.append((kind, ns))

@@ -50,6 +50,9 @@ class Account:
     def list(self, kind, ns, **selectors):
         return self._request("list", kind, ns, "", lambda: self._cluster.list(kind, ns, **selectors))
 
+    def pages(self, kind, ns, size=0, **selectors):
+        yield self.list(kind, ns, **selectors)
+
     def pod_log(self, ns, name, container, tail_lines, limit_bytes):
         def read():
             return self._world.kubelet.output_of(self._cluster.get("Pod", ns, name), container)

@@ -79,6 +79,9 @@ class MemoryCluster:
         found.sort(key=lambda obj: (obj["metadata"]["namespace"], obj["metadata"]["name"]))
         return clone(found), str(self.version)
 
+    def pages(self, kind, ns, size=0, **selectors):
+        yield self.list(kind, ns, **selectors)
+
     def create(self, kind, ns, body):
         obj = clone({"apiVersion": RESOURCES[kind].api_version, "kind": kind, **body})
         about = obj["metadata"]

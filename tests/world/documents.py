@@ -56,7 +56,10 @@ def selects(obj, labels="", fields=""):
 
 def _all_hold(selector, values):
     terms = (term.partition("=") for term in selector.split(","))
-    return all(values.get(key) == value if equals else key in values for key, equals, value in terms)
+    return all(
+        (values.get(key.rstrip("!")) == value) != key.endswith("!") if equals else key in values
+        for key, equals, value in terms
+    )
 
 
 def pruned(value, schema):

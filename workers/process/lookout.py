@@ -27,6 +27,7 @@ from workers.process.config import Config
 log = structlog.get_logger()
 
 WRITES_PER_S = 60
+_PAGE_SIZE = 100
 
 _LOST_THE_RACE = (Cause.CONFLICT, Cause.ALREADY_EXISTS, Cause.NOT_FOUND)
 _REFUSED = (Cause.FORBIDDEN, Cause.INVALID, Cause.QUOTA_EXCEEDED)
@@ -144,7 +145,8 @@ class Lookout:
 
     def _begin_round(self) -> None:
         if not self._marks:
-            for each in self._cluster.list(Kind.SET, self._watched or None)[0]:
+            pages = self._cluster.pages(Kind.SET, self._watched or None, size=_PAGE_SIZE)
+            for each in (each for items, _ in pages for each in items):
                 about, patch = each["metadata"], outage_patch(each, self.reported, self._around.wall_clock())
                 # With no heartbeat to tell it that others serve, a second write would begin a fight.
                 if patch and not (self._on_its_own and about["uid"] in self._marked):

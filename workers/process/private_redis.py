@@ -1,12 +1,13 @@
 """The Redis that `arcfold run` starts for itself: on a unix socket, for this user only, in memory only."""
 
 import ctypes
+import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -47,6 +48,8 @@ class PrivateRedis(NamedTuple):
         """
         flags = ["--port", "0", "--unixsocket", str(self.socket_path), "--unixsocketperm", "700"]
         flags += ["--maxmemory-policy", "noeviction", "--save", "", "--appendonly", "no"]
+        flags += ["--hz", "2"]  # its idle work; a key that has expired is gone for a reader in any case
+        ended, held = os.pipe()  # only the server keeps it open
         with (self.folder / "redis.log").open("wb") as output:
             try:
                 server = subprocess.Popen(
@@ -55,18 +58,19 @@ class PrivateRedis(NamedTuple):
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
+                    pass_fds=[held],
                     preexec_fn=_die_with_parent,
                 )
             except OSError as error:
                 output.write(str(error).encode())
                 return False
-        while server.poll() is None:
-            if lifeline.poll(0.1):
-                server.kill()  # it has nothing to save
-                server.wait()
-                self.remove()
-                return True
-        return False
+        os.close(held)
+        is_unwanted = lifeline in wait([lifeline, ended])
+        server.kill()  # it has nothing to save
+        server.wait()
+        if is_unwanted:
+            self.remove()
+        return is_unwanted
 
 
 def _die_with_parent() -> None:

@@ -1,10 +1,11 @@
 """Background threads that a role cannot do without."""
 
 import threading
-import time
 from collections.abc import Callable
 
 from workers.process import health
+
+_SIGNAL_S = 1.0
 
 
 class Vitals:
@@ -30,9 +31,8 @@ class Vitals:
 
     def wait_for_stop(self) -> None:
         # A signal that lands on another thread does not end a wait, and its handler runs only in this one.
-        # A plain sleep also holds no lock that the handler's `set` needs.
-        while not self._stop.is_set():
-            time.sleep(0.1)
+        while not self._stop.wait(_SIGNAL_S):
+            pass
 
     def raise_if_failed(self) -> None:
         if self._error is not None:

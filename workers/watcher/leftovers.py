@@ -15,6 +15,8 @@ from workers.watcher.routing import Deliveries, Router
 SETTLE_S = 5.0
 INTERVAL_S = 60.0
 LONGEST_SILENCE_S = 900.0
+_INTERVAL_S_A_SET = 0.06  # a sweep reads three objects of each
+_PAGE_SIZE = 100
 
 
 class Leftover(NamedTuple):
@@ -25,7 +27,7 @@ class Leftover(NamedTuple):
 
 def find_leftovers(cluster: Cluster, home: str, watched: str = "") -> list[Leftover]:
     """At most four lists. Secrets are not among them, since only a set's own release lets us list those."""
-    found = [] if watched else [each for each in find_listeners(cluster) if each.ref.namespace != home]
+    found = [] if watched else list(find_listeners(cluster, f"metadata.namespace!={home}"))
     for kind in (each for each in chart.KINDS if each != "Secret"):
         for raw in _visible(cluster, kind, watched or None, chart.SELECTOR):
             about = raw["metadata"]
@@ -35,8 +37,8 @@ def find_leftovers(cluster: Cluster, home: str, watched: str = "") -> list[Lefto
     return found
 
 
-def find_listeners(cluster: Cluster) -> Iterator[Leftover]:
-    for raw in _visible(cluster, Kind.LISTENER, None):
+def find_listeners(cluster: Cluster, fields: str = "") -> Iterator[Leftover]:
+    for raw in _visible(cluster, Kind.LISTENER, None, fields=fields):
         about, spec = raw["metadata"], raw.get("spec") or {}
         place = [spec.get(f"autoscalingRunnerSet{part}") or "" for part in ("Namespace", "Name")]
         terminating = bool(about.get("deletionTimestamp"))
@@ -45,13 +47,15 @@ def find_listeners(cluster: Cluster) -> Iterator[Leftover]:
             yield Leftover("/".join(place), ref, terminating)
 
 
-def _visible(cluster: Cluster, kind: str, namespace: str | None, labels: str = "") -> list[Object]:
+def _visible(
+    cluster: Cluster, kind: str, namespace: str | None, labels: str = "", fields: str = ""
+) -> Iterator[Object]:
     try:
-        return cluster.list(kind, namespace, labels=labels)[0]
+        for items, _ in cluster.pages(kind, namespace, labels=labels, fields=fields, size=_PAGE_SIZE):
+            yield from items
     except CallFailed as error:
         if error.cause != Cause.FORBIDDEN and not is_for_want_of_crd(cluster, kind, error):
             raise
-        return []
 
 
 class _Report(NamedTuple):
@@ -83,7 +87,8 @@ class Reports:
         for each in unused:
             if each in self._seen:
                 settled[each.key].append(each)
-        self.pause_s = INTERVAL_S if self._seen.issuperset(unused) else SETTLE_S
+        interval_s = max(INTERVAL_S, _INTERVAL_S_A_SET * self._router.count)
+        self.pause_s = interval_s if self._seen.issuperset(unused) else SETTLE_S
         self._seen = set(unused)
         ended = [key for key in self._sent if key not in settled]
         deliveries = {

@@ -132,6 +132,10 @@ class Router:
         everything = (each for objects in self._sets.values() for each in objects.values())
         return [(each.object, each.templates) for each in everything if isinstance(each.object, SetObject)]
 
+    @property
+    def count(self) -> int:
+        return len(self._sets)
+
     def knows(self, key: str) -> bool:
         return key in self._sets
 

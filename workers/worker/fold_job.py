@@ -33,6 +33,7 @@ log = structlog.get_logger()
 _TURN_S = 0.25
 _WATCHER_TRUSTED_S = 0.5
 _UNUSED_S = 900.0  # a set may be deleted while other workers fold it, so a cached fold must expire
+_MANY_FOLDS, _UNUSED_AMONG_MANY_S = 200, 30.0  # most of so many are idle, and cheap to fold again
 
 
 class FoldCrashed(Exception):
@@ -84,7 +85,8 @@ class FoldJob:
             self._outage.failed(error)
 
     def forget_unused(self) -> None:
-        self._cache.expire()
+        sooner_s = _UNUSED_S - _UNUSED_AMONG_MANY_S if len(self._cache) > _MANY_FOLDS else 0.0
+        self._cache.expire(time.monotonic() + sooner_s)
 
     def _has_watcher(self) -> bool:
         """Its absence is never remembered, since that would be logged after the next one's list."""

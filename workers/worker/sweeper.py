@@ -10,6 +10,7 @@ from redis.exceptions import OutOfMemoryError
 
 from events.failures import NO_LISTENER
 from events.log import Store
+from events.log.listening import sessions_revision
 from events.log.working import report_unheld, sweep
 from workers.process import health
 from workers.process.config import Config
@@ -20,7 +21,8 @@ log = structlog.get_logger()
 
 _INTERVAL_S = 0.5
 _FULL_REMINDER_S = 30.0
-_SESSION_CHECK_S = 1.0  # it reads every session, which is too much for each sweep
+_SESSION_CHECK_S = 1.0
+_SESSION_TRUST_S = 120.0
 _TRIM_S = 2.0
 _UNHELD_LEASES = 2.5  # long enough for a listener process to be replaced
 
@@ -33,6 +35,7 @@ class Sweeper:
         self._trimmer = Trimmer(config, store)
         self._unheld_s = _UNHELD_LEASES * config.lease_s
         self._check_sessions_at = self._trim_at = self._warn_at = 0.0
+        self._all_held = b"", 0.0  # at which revision, and until when that is trusted
         self._due_at = math.inf
         self._changed = threading.Condition()
 
@@ -61,14 +64,22 @@ class Sweeper:
             next_timer_s = sweep(self._store)
             if time.monotonic() >= self._check_sessions_at:
                 self._check_sessions_at = time.monotonic() + _SESSION_CHECK_S
-                report_unheld(self._store, self._unheld_s, NO_LISTENER)
+                self._check_sessions()
             if self._active.is_set() and time.monotonic() >= self._trim_at:
                 self._trim_at = time.monotonic() + _TRIM_S
-                self._trimmer.trim()
+                if self._trimmer.is_due():
+                    self._trimmer.trim()
         except OutOfMemoryError:
             self._make_room()
             return math.inf
         return math.inf if next_timer_s is None else next_timer_s
+
+    def _check_sessions(self) -> None:
+        """That reads every order, so it is left out while nothing has changed."""
+        revision, (settled, until) = sessions_revision(self._store), self._all_held
+        if revision != settled or time.monotonic() >= until:
+            waits = report_unheld(self._store, self._unheld_s, NO_LISTENER)
+            self._all_held = b"" if waits else revision, time.monotonic() + _SESSION_TRUST_S
 
     def _make_room(self) -> None:
         if self._trimmer.trim():  # a lowered retention may free enough

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from events.log import Store, history
 from events.log.trimming import (
     LogSize,
+    appended_bytes,
     ask_for_fold,
     cut,
     drop_retired,
@@ -16,6 +17,9 @@ from events.log.trimming import (
 )
 from workers.process.config import MIB, Config
 
+# A trim measures every log, so it waits until there has been this much time or growth for each.
+_PAUSE_S_A_LOG = 0.06
+_GROWTH_A_LOG = 512
 _HISTORY_TRIM_S = 10.0
 _KEPT_WHEN_FULL = 0.75
 _REWRITE_BELOW = 0.75  # of the most memory that the append-only file may take to load
@@ -41,14 +45,20 @@ class Trimmer:
         self._size = config.retention_bytes
         self._total = config.retention_total_bytes
         self._history = config.history_s, config.history_size
-        self._trim_history_at = 0.0
+        self._trim_at = self._trim_history_at = 0.0
+        self._little_growth = range(0)
         self._asked: set[str] = set()
         self._journal_peak: int | None = None
 
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._trim_at or appended_bytes(self._store) not in self._little_growth
+
     def trim(self) -> int:
         """Returns the bytes freed."""
-        logs = measure(self._store)
+        appended, logs = appended_bytes(self._store), measure(self._store)
         freed = self._fit(logs, self._total)
+        self._trim_at = time.monotonic() + _PAUSE_S_A_LOG * len(logs)
+        self._little_growth = range(appended, appended + _GROWTH_A_LOG * len(logs))
         self._ask_for_checkpoints(logs)
         if time.monotonic() >= self._trim_history_at:
             self._trim_history_at = time.monotonic() + _HISTORY_TRIM_S

@@ -30,6 +30,7 @@ local function append(key, event)
   local id = ms .. '-' .. position
   call('XADD', log_of(key), id, FORMAT, event)
   call('HSET', meta, 'ms', ms, 'position', position, 'bytes', whole((tonumber(last[3]) or 0) + #event))
+  call('HINCRBY', TOTALS, 'appended', #event)
   if last[4] then
     call('HDEL', meta, 'retired')
     for _, name in ipairs({meta, log_of(key), bases_of(key)}) do call('PERSIST', name) end

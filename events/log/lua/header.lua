@@ -16,6 +16,7 @@ local SETS, UNLISTED, TIMERS, WAKEUPS = 'arcfold:sets', 'arcfold:unlisted', 'arc
 local ORDERS, HOLDERS, SESSIONS_REVISION = 'arcfold:orders', 'arcfold:session-holders', 'arcfold:sessions-revision'
 local GENERATION, WATCHER, LISTENERS = 'arcfold:generation', 'arcfold:watcher', 'arcfold:listeners'
 local WORKERS = 'arcfold:workers'  -- identity: "<start time> <version>"
+local TOTALS = 'arcfold:totals'  -- 'appended': the bytes that all logs have ever taken
 local WATCHED = 'arcfold:watched'  -- the namespace of the last active watcher; empty for all
 
 local function log_of(key) return 'arcfold:log:' .. key end

@@ -17,41 +17,64 @@ local function held_by_another(key)
 end
 
 -- Returns a text that changes whenever a survey would.
-function script.beat()
-  call('SET', heartbeat_of(me), generation, 'PX', arg())
-  call('SADD', LISTENERS, me)
+function script.revision()
   return generation .. ' ' .. (call('GET', SESSIONS_REVISION) or '') .. ' ' .. table.concat(live_listeners(), ' ')
 end
 
+function script.beat()
+  call('SET', heartbeat_of(me), generation, 'PX', arg())
+  call('SADD', LISTENERS, me)
+  return script.revision()
+end
+
+local function as_table(hash)
+  local flat, values, keys = call('HGETALL', hash), {}, {}
+  for i = 1, #flat, 2 do
+    values[flat[i]] = flat[i + 1]
+    table.insert(keys, flat[i])
+  end
+  return values, keys
+end
+
+-- Redis serves nobody else meanwhile, so this makes few calls for each set.
 function script.survey()
-  local ordered, mine, seen, free = {}, {}, {}, {}
-  for _, key in ipairs(call('HKEYS', ORDERS)) do
+  local orders, all_ordered = as_table(ORDERS)
+  local holders, held = as_table(HOLDERS)
+  local ordered, mine, seen, free, lives = {}, {}, {}, {}, {}
+  for _, key in ipairs(all_ordered) do
     if is_served(key) then table.insert(ordered, key) end
   end
   local share, count = math.ceil(#ordered / math.max(1, #live_listeners())), 0
+  local function is_anothers(key)
+    local holder = holders[key]
+    if not holder or holder == me then return false end
+    if lives[holder] == nil then lives[holder] = alive(holder) end
+    return lives[holder]
+  end
   local function keep(key)
-    local epoch = epoch_of(key)
-    call('HSET', HOLDERS, key, me)
+    local its_generation, epoch, reported_unheld, unheld_since =
+      unpack(call('HMGET', meta_of(key), 'generation', 'epoch', 'reported_unheld', 'unheld_since'))
+    epoch = its_generation == generation and call('EXISTS', log_of(key)) == 1 and epoch
+    if holders[key] ~= me then call('HSET', HOLDERS, key, me) end
+    if unheld_since then call('HDEL', meta_of(key), 'unheld_since') end
     seen[key] = true
-    local reported_unheld = tonumber(call('HGET', meta_of(key), 'reported_unheld')) or 0
-    call('HDEL', meta_of(key), 'unheld_since')
-    table.insert(mine, {key, epoch or '', epoch and call('HGET', ORDERS, key) or '', reported_unheld})
-    count = count + call('HEXISTS', ORDERS, key)
+    table.insert(mine, {key, epoch or '', epoch and orders[key] or '', tonumber(reported_unheld) or 0})
+    if orders[key] then count = count + 1 end
   end
   while more() do
     local key = arg()
-    if is_served(key) and not held_by_another(key) then keep(key) end
+    if is_served(key) and not is_anothers(key) then keep(key) end
   end
   for _, key in ipairs(ordered) do
-    if not seen[key] and not held_by_another(key) and epoch_of(key) then
-      if call('HGET', HOLDERS, key) == me then keep(key) else table.insert(free, key) end
+    if not seen[key] and not is_anothers(key) and epoch_of(key) then
+      if holders[key] == me then keep(key) else table.insert(free, key) end
     end
   end
   for _, key in ipairs(free) do
     if count < share then keep(key) end
   end
-  for _, key in ipairs(call('HKEYS', HOLDERS)) do
-    if not seen[key] and not held_by_another(key) then call('HDEL', HOLDERS, key) end
+  for _, key in ipairs(held) do
+    if not seen[key] and not is_anothers(key) then call('HDEL', HOLDERS, key) end
   end
   return {share, mine}
 end
