@@ -77,6 +77,8 @@ def apply_fact(state: State, event: f.Event, touched: set[str]) -> None:
         case f.SessionClosed():
             session = _session(state, event.scale_set_id)
             session.id, session.left_open = "", event.left_open or session.left_open
+            if not state.order:
+                state.demand = Demand()
 
 
 def _is_conflict(failure: Failure) -> bool:

@@ -42,9 +42,12 @@ def apply_step(state: State, step: Step, touched: set[str]) -> None:
         elif isinstance(effect, c.HoldSession):
             state.order = effect
         elif isinstance(effect, c.DropSession):
-            state.order, state.demand = None, Demand()
+            state.order = None
             if state.session:
                 state.session.failure = None
+            # An open session may be ordered again before it is closed, and would not repeat its news.
+            if not (state.session and state.session.id):
+                state.demand = Demand()
         elif isinstance(effect, PoolMessage):
             apply_pools.sent(state, effect)
         elif not isinstance(effect, c.RecordEvent):

@@ -6,6 +6,7 @@ from events.objects import Kind
 from specs.kube import names
 from tests.simulation.moves import Moves
 from tests.simulation.users import GROUPS, User
+from tests.world.listener import PROXY_FAULTS
 from tests.world.safety import OVER_POOL
 
 _GATES = [{"name": "example.com/admission"}]
@@ -137,6 +138,17 @@ class Ordeals(Moves):
     def retry(self):
         return self._edit(annotations={names.RETRY: str(self._world.now)})
 
+    def garble_polls(self):
+        listener = self._world.listener
+
+        def become(fault):
+            listener.proxy_fault = fault
+            listener.nudge_all()
+
+        become(self._random.choice(PROXY_FAULTS))
+        self._for_a_while(lambda: become(None))
+        return listener.proxy_fault
+
     def restart_listener(self):
         """With SIGTERM, or by handing its sessions to another process."""
         listener, how = self._world.listener, self._random.choice(("stop", "abandon"))
@@ -168,5 +180,5 @@ THEMES = (
     ("run_a_long_job", "unlabel_pod", "misreport_a_job", "set_fate", "hit_pod", "strand_runner", "linger"),
     ("gate_pods", "disrupt_new_pods", "keep_warm_while_active", "limit_pods", "lose_nodes", "leave_pool"),
     ("edit_template", "set_fate", "retry", "linger", "delete_set", "edit_bounds", "roll_out"),
-    ("restart_listener", "break_session", "outage", "edit_secret_name", "fail_a_call"),
+    ("restart_listener", "break_session", "outage", "edit_secret_name", "garble_polls", "linger"),
 )

@@ -92,3 +92,15 @@ def test_a_set_that_may_have_no_runner_stops_reporting_old_failures(world):
         ci.until_ready("PodsRefused", within=120)
         ci.edit(spec={"minRunners": 0, "maxRunners": 0})
     ci.until_ready()
+
+
+def test_jobs_are_not_forgotten_when_a_session_is_ordered_again_before_it_was_dropped(world):
+    ci = world.serve()
+    world.worker.stop()
+    world.cluster.delete(Kind.RUNNER_SET, ci.namespace, ci.name)
+    jobs = ci.queue()
+    world.lose_log()
+    world.run(3)
+    world.delays_s["poll"] = 2
+    world.worker.start()
+    world.until_done(jobs, within=40)

@@ -1,5 +1,6 @@
 """What users and workflows do to one scale set while the storm lasts."""
 
+from events.objects import Kind
 from sandbox.manifests import CHART_VERSION
 from specs.kube import names
 from tests.world import HOST, URL, backup, fates
@@ -222,6 +223,11 @@ class User:
             obj["metadata"]["finalizers"] = [
                 each for each in obj["metadata"].get("finalizers", ()) if each != FOREIGN_FINALIZER
             ]
+        # Nothing can know of a runner that the backup lacks.
+        lost = {each["metadata"]["name"] for each in self.set.runners} - {
+            each["metadata"]["name"] for each in kept if each["kind"] == Kind.RUNNER
+        }
+        world.safety.orphan_reports += [f"Runner {name} was lost with the cluster" for name in sorted(lost)]
         backup.destroy(world, self.set)
         backup.restore(world, kept)
         return "with pods" if pods else "without pods"

@@ -42,6 +42,7 @@ class StormyWorld(World):
         deadlines = random.choice((Deadlines(), SHORT_DEADLINES, SHORT_DEADLINES))
         pools = {POOL: random.choice((1, 2, 3))} if random.random() < POOL_SHARE else {}
         settings = replace(DEFAULT_SETTINGS, deadlines=deadlines, pod_create_timeout=10.0, pools=pools)
+        settings = replace(settings, delete_on_version_mismatch=random.random() < 0.1)
         super().__init__(settings, generation=generation, further_rights=further_rights, seed=seed)
         self.stormy = False
         self._to_undo, self._prolonged_until = [], 0.0

@@ -1,7 +1,7 @@
 """The listener process: it drives the production `Poller` of each set, on the world's clock."""
 
 from events.facts import SessionOpened
-from events.failures import CallFailed
+from events.failures import CallFailed, Cause
 from specs.listener import poller_state as calls
 from specs.listener.poller import Append, Done, Poller, Wait
 from tests.world.github import Connections
@@ -9,6 +9,7 @@ from workers.listener import messages
 
 OWNER = "arcfold-listener"
 JITTER = 0.4
+PROXY_FAULTS = EMPTY_BODIES, DROPPED_POLLS, NO_STATISTICS = "empty bodies", "dropped polls", "no statistics"
 HELD = object()  # GitHub has not answered the poll yet
 
 
@@ -18,6 +19,7 @@ class Listener:
         self._drivers = {}
         self._connections = Connections(world)
         self.running = True
+        self.proxy_fault = None  # one of `PROXY_FAULTS`
         world.github.world.wake_polls = self._wake_polls
 
     def nudge(self, key):
@@ -126,7 +128,9 @@ class Driver:
                 else:
                     self.session = client.create_session(order.scale_set_id, OWNER)
                 self.session.open_polls += 1  # also between polls, so that checks see who holds it
-                return SessionOpened(order.scale_set_id, self.session.id, client.statistics(self.session))
+                is_bare = order.session_id and self._world.listener.proxy_fault == NO_STATISTICS
+                statistics = None if is_bare else client.statistics(self.session)
+                return SessionOpened(order.scale_set_id, self.session.id, statistics)
             case calls.Close(order) if order.session_id:
                 self._connections.client(order.access).delete_session(order.scale_set_id, order.session_id)
             case calls.Poll():
@@ -143,12 +147,20 @@ class Driver:
 
     def _poll(self, poll):
         """A poll that is held asks again at each wake-up, so that new messages and new faults reach it."""
-        if message := self._client.poll(self.session, poll.cursor, poll.capacity):
+        fault = self._world.listener.proxy_fault
+        if fault == EMPTY_BODIES:
+            return calls.EmptyBody("the answer has no body")
+        if fault != DROPPED_POLLS and (
+            message := self._client.poll(self.session, poll.cursor, poll.capacity)
+        ):
             return messages.received(self.session.scale_set.id, message)
         if self._held_since is None:
             self._held_since = self._world.now
-        ends_at = self._held_since + (poll.interrupt_after_s or self._world.settings.poll_hold_s)
+        hold_s = calls.Timing().poll_timeout if fault == DROPPED_POLLS else self._world.settings.poll_hold_s
+        ends_at = self._held_since + (poll.interrupt_after_s or hold_s)
         if self._world.now >= ends_at:
+            if fault == DROPPED_POLLS and not poll.interrupt_after_s:
+                raise CallFailed(Cause.UNAVAILABLE, "the poll timed out")
             return calls.Interrupted() if poll.interrupt_after_s else None
         self._wake_at(ends_at)
         return HELD
