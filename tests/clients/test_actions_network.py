@@ -66,54 +66,22 @@ def queue_of(server, secrets, token="token"):
     return MessageQueue(Connections(secrets).client(ACCESS), 7, Session("s1", None, server.url, token))
 
 
-def saying(answer, *, hangs_up):
+def saying(answer):
     def handle(exchange):
         exchange.wfile.write(answer)
-        exchange.close_connection = hangs_up
+        exchange.close_connection = True
 
     return handle
 
 
-@pytest.mark.parametrize(
-    ("answer", "connections"),
-    [
-        (SIZED, 1),
-        (SIZED.replace(b"\r", b""), 1),
-        (CHUNKED + b"0\r\nTrailer: x\r\n\r\n", 1),
-        (b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + SIZED, 1),
-        (SIZED.replace(b"OK", b"OK\r\nConnection: close"), 2),
-        (SIZED + SIZED.replace(b"9", b"8"), 2),
-        (SIZED + b"junk", 2),
-    ],
-)
-def test_a_connection_is_used_again_only_after_one_clean_answer(serve, secrets, answer, connections):
-    server = serve(saying(answer, hangs_up=False))
-    queue = queue_of(server, secrets)
-    assert [queue.poll(0, 5).id for _ in range(2)] == [9, 9]
-    assert len({seen.client_port for seen in server.seen}) == connections
-
-
 def test_an_answer_may_end_with_its_connection(serve, secrets):
-    assert (
-        queue_of(serve(saying(b"HTTP/1.0 200 OK\r\n\r\n" + BODY, hangs_up=True)), secrets).poll(0, 5).id == 9
-    )
+    assert queue_of(serve(saying(b"HTTP/1.0 200 OK\r\n\r\n" + BODY)), secrets).poll(0, 5).id == 9
 
 
-@pytest.mark.parametrize(
-    ("answer", "words"),
-    [
-        (b"", "without an answer"),
-        (SIZED[:20], "before its answer was whole"),
-        (SIZED[:-1], "before its answer was whole"),
-        (CHUNKED, "before its answer was whole"),
-        (b"SSH-2.0\r\n", "not HTTP"),
-        (b"HTTP/1.1 200 OK\r\n" + b"X: y\r\n" * 50_000, "do not end"),
-    ],
-    ids=range(6),
-)
-def test_a_broken_answer_is_no_answer(serve, secrets, answer, words):
-    failed = failure(queue_of(serve(saying(answer, hangs_up=True)), secrets).poll, 0, 5)
-    assert failed.cause is Cause.UNAVAILABLE and words in failed.message
+@pytest.mark.parametrize("answer", [b"", SIZED[:20], SIZED[:-1], CHUNKED, b"SSH-2.0\r\n"], ids=range(5))
+def test_a_broken_answer_is_no_answer(serve, secrets, answer):
+    failed = failure(queue_of(serve(saying(answer)), secrets).poll, 0, 5)
+    assert failed.cause is Cause.UNAVAILABLE and "no answer from" in failed.message
 
 
 def test_a_line_break_in_a_token_is_not_sent(serve, secrets):

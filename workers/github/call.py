@@ -11,11 +11,10 @@ import msgspec
 
 from events.failures import CallFailed, Cause
 from events.scrub import scrub
-from workers.github.direct import BODY_LIMIT, BodyTooLarge, Request
 from workers.github.network import Network
 from workers.github.proxies import ProxyAddress
 from workers.github.reply import Reply
-from workers.github.transport import ConnectionPool
+from workers.github.transport import BODY_LIMIT, BodyTooLarge, ConnectionPool
 
 _REDIRECTS = 5
 _NO_ANSWER = (
@@ -73,7 +72,8 @@ class Call:
         content = None if body is None else msgspec.json.encode(body)
         target = self._parse(url)
         for _ in range(_REDIRECTS + 1):
-            reply = self._exchange(network, Request(method, target, all_headers, content))
+            request = httpx.Request(method, target, headers=all_headers, content=content)
+            reply = self._exchange(network, request)
             if reply.status not in (301, 302, 307, 308) or "Location" not in reply.headers:
                 return reply
             following = self._parse(reply.headers["Location"], target)
@@ -92,12 +92,12 @@ class Call:
             pass
         raise self.failure(Cause.UNAVAILABLE, "GitHub named an address that is no HTTP URL")
 
-    def _exchange(self, network: Network, request: Request) -> Reply:
+    def _exchange(self, network: Network, request: httpx.Request) -> Reply:
         proxy = network.proxies.choose(request.url)
         self.secrets.update(proxy.secrets if proxy else ())
         peer = _origin(request.url) + (f" through the proxy {proxy.url}" if proxy else "")
         try:
-            response = self._pool.exchange(request, proxy, network.trust, self._deadline)
+            response = self._pool.transport(proxy, network.trust, self._deadline).handle_request(request)
         except (httpx.TimeoutException, httpcore.TimeoutException):
             raise self.failure(Cause.UNAVAILABLE, f"{peer} did not answer in time") from None
         except BodyTooLarge:
@@ -119,9 +119,11 @@ class Call:
                 network.may_be_stale = True
                 words += "; if it has a private CA, name that in githubServerTLS"
             raise self.failure(Cause.UNAVAILABLE, f"no answer from {peer}: {words}") from None
-        if proxy and response.status == 407:
+        if proxy and response.status_code == 407:
             raise self._proxy_refusal(network, proxy)
-        return Reply(self.what, response.status, httpx.Headers(response.headers), response.body, self.secrets)
+        assert isinstance(response.stream, httpx.SyncByteStream)
+        body = b"".join(response.stream)
+        return Reply(self.what, response.status_code, response.headers, body, self.secrets)
 
     def _proxy_refusal(self, network: Network, proxy: ProxyAddress) -> CallFailed:
         network.may_be_stale = True

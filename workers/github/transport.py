@@ -9,25 +9,31 @@ import httpcore
 import httpx
 
 from workers import fibers
-from workers.github.direct import BODY_LIMIT, KEEP_ALIVE_S, BodyTooLarge, Direct, Request, Response
 from workers.github.proxies import ProxyAddress
 from workers.github.sockets import Backend, Canceller
 
-_ROUTES_KEPT = 8
+BODY_LIMIT = 4 * 1024 * 1024
+
+_TRANSPORTS_KEPT = 8
+
+
+class BodyTooLarge(Exception):
+    """The answer exceeds `BODY_LIMIT`."""
 
 
 class ConnectionPool:
     """Used by one caller, since httpcore's pool is slow when shared; only `interrupt` is for others.
 
-    It uses no httpx client, which would log each URL and carry cookies from one set's calls into another's.
+    It hands out httpx transports rather than clients, which would log each URL and carry cookies from
+    one scale set's calls into another's.
     """
 
     def __init__(self, stand_in: httpx.BaseTransport | None = None) -> None:
         self._stand_in = stand_in
         self._canceller = Canceller()
         self._parsed: tuple[str, httpx.URL] | None = None
-        self._routes: _Routes = {}  # the least recently used first
-        weakref.finalize(self, _close, self._routes)
+        self._transports: _Transports = {}  # the least recently used first
+        weakref.finalize(self, _close, self._transports)
 
     def parse(self, url: str) -> httpx.URL:
         """That is slow, and polls ask for the same again and again."""
@@ -35,24 +41,19 @@ class ConnectionPool:
             self._parsed = url, httpx.URL(url)
         return self._parsed[1]
 
-    def exchange(
-        self, request: Request, proxy: ProxyAddress | None, trust: ssl.SSLContext, deadline: float
-    ) -> Response:
-        """It ends by `deadline`, on the monotonic clock. Raises httpcore's errors, and `OSError`."""
+    def transport(
+        self, proxy: ProxyAddress | None, trust: ssl.SSLContext, deadline: float
+    ) -> httpx.BaseTransport:
+        """The transport for an exchange that must end by `deadline`, on the monotonic clock."""
         self._canceller.deadline = deadline
         self._canceller.time_left()
         if self._stand_in is not None:
-            answer = self._stand_in.handle_request(_for_httpx(request))
-            assert isinstance(answer.stream, httpx.SyncByteStream)
-            return Response(answer.status_code, answer.headers.raw, b"".join(answer.stream))
-        route = self._routes.pop((proxy, trust), None)
-        if route is None:
-            backend = Backend(self._canceller)
-            route = _Proxied(proxy, trust, backend) if proxy else Direct(trust, backend)
-        self._routes[proxy, trust] = route
-        if len(self._routes) > _ROUTES_KEPT:
-            self._routes.pop(next(iter(self._routes))).close()
-        return route.exchange(request)
+            return self._stand_in
+        kept = self._transports.pop((proxy, trust), None)
+        self._transports[proxy, trust] = kept or _Transport(proxy, trust, Backend(self._canceller))
+        if len(self._transports) > _TRANSPORTS_KEPT:
+            self._transports.pop(next(iter(self._transports))).close()
+        return self._transports[proxy, trust]
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -68,49 +69,43 @@ class ConnectionPool:
         self._canceller.interrupt()
 
     def close(self) -> None:
-        _close(self._routes)
+        _close(self._transports)
 
 
-class _Proxied:
-    """httpx's own transport takes no network backend."""
+class _Transport(httpx.BaseTransport):
+    """httpx's own transport takes no network backend. This one raises httpcore's errors as they are."""
 
-    def __init__(self, proxy: ProxyAddress, trust: ssl.SSLContext, backend: Backend) -> None:
-        login = (proxy.username.encode(), proxy.password.encode()) if proxy.login else None
-        proxy_trust = trust if proxy.url.startswith("https:") else None
-        via = httpcore.Proxy(_core_url(httpx.URL(proxy.url)), login, ssl_context=proxy_trust)
+    def __init__(self, proxy: ProxyAddress | None, trust: ssl.SSLContext, backend: Backend) -> None:
+        via = None
+        if proxy is not None:
+            login = (proxy.username.encode(), proxy.password.encode()) if proxy.login else None
+            proxy_trust = trust if proxy.url.startswith("https:") else None
+            via = httpcore.Proxy(_core_url(httpx.URL(proxy.url)), login, ssl_context=proxy_trust)
         self._pool = httpcore.ConnectionPool(
-            trust,
-            via,
-            None,
-            max_keepalive_connections=4,
-            keepalive_expiry=KEEP_ALIVE_S,
-            network_backend=backend,
+            trust, via, None, max_keepalive_connections=4, keepalive_expiry=30.0, network_backend=backend
         )
 
-    def exchange(self, request: Request) -> Response:
-        url, headers = _core_url(request.url), _for_httpx(request).headers.raw
-        with self._pool.stream(request.method, url, headers=headers, content=request.content) as response:
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        url, headers, content = _core_url(request.url), request.headers.raw, request.content or None
+        with self._pool.stream(request.method, url, headers=headers, content=content) as response:
             body = bytearray()
             for chunk in response.iter_stream():
                 body += chunk
                 if len(body) > BODY_LIMIT:
                     raise BodyTooLarge
-        return Response(response.status, response.headers, bytes(body))
+        # As a stream, httpx does not decompress it, which would undo the limit.
+        return httpx.Response(response.status, headers=response.headers, stream=httpx.ByteStream(bytes(body)))
 
     def close(self) -> None:
         self._pool.close()
 
 
-_Routes = dict[tuple[ProxyAddress | None, ssl.SSLContext], Direct | _Proxied]
+_Transports = dict[tuple[ProxyAddress | None, ssl.SSLContext], _Transport]
 
 
-def _close(routes: _Routes) -> None:
-    while routes:
-        routes.popitem()[1].close()
-
-
-def _for_httpx(request: Request) -> httpx.Request:
-    return httpx.Request(request.method, request.url, headers=request.headers, content=request.content)
+def _close(transports: _Transports) -> None:
+    while transports:
+        transports.popitem()[1].close()
 
 
 def _core_url(url: httpx.URL) -> httpcore.URL:
