@@ -13,12 +13,15 @@ import click
 
 from benchmarks.controllers import POOL, POOL_SIZE, Arc, Arcfold, Controller
 from sandbox import Sandbox
+from sandbox.github.model import Settings
 from sandbox.manifests import release
 
 NAMESPACE = "ci"
+# The simulator answers at once, which no service does, and which would hide how many calls overlap.
 SERVICE_LATENCY_S = 0.1
-# ARC removes surplus runners only after an empty poll, so GitHub's 50 s would count against it.
-POLL_HOLD_S = 2.0
+# For the burst alone. A job's start wakes no poll, and ARC removes surplus runners only after an empty one.
+# With GitHub's 50 s, the burst would time that wait, and neither controller would hear of the jobs.
+BURST_POLL_HOLD_S = 2.0
 PATIENCE_S = 600.0
 
 Figures = dict[str, float]
@@ -45,8 +48,14 @@ class Track:
     def is_clean(self) -> bool:
         if self.box.kubelet.live_pods(NAMESPACE) or self.github.runners():
             return False
-        left = (self.box.cluster.list(kind, NAMESPACE) for kind in ("EphemeralRunner", "Pod", "Secret"))
+        if self.box.cluster.has_any("EphemeralRunner", NAMESPACE):  # a whole list would slow what it times
+            return False
+        left = (self.box.cluster.list(kind, NAMESPACE) for kind in ("Pod", "Secret"))
         return not any("-runner-" in each["metadata"]["name"] for objects in left for each in objects)
+
+    def jobs_shown(self) -> int:
+        runners = self.box.cluster.list("EphemeralRunner", NAMESPACE)
+        return sum("jobRepositoryName" in each.get("status", {}) for each in runners)
 
     def memory_mb(self) -> float:
         rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in self.controller.pids())
@@ -77,10 +86,10 @@ def fresh(
     controller: Controller,
     *,
     latency_s: float = SERVICE_LATENCY_S,
-    poll_hold_s: float = POLL_HOLD_S,
+    poll_hold_s: float = Settings.poll_hold_s,
     audit: bool = False,
 ) -> Iterator[Track]:
-    with Sandbox(crds=controller.crds(), audit=audit) as box:
+    with Sandbox(crds=controller.crds(), audit=audit, further_rights=True) as box:
         box.cluster.create_namespace(NAMESPACE)
         box.github.settings.latency_s = latency_s
         box.github.settings.poll_hold_s = poll_hold_s
@@ -108,20 +117,25 @@ def one_job(controller: Controller) -> Figures:
         return {"One job, from queued to pod created (ms)": 1000 * statistics.median(samples[1:])}
 
 
+def settle(track: Track, jobs: int) -> float:
+    """Lets all writes of the start be made, so that none is spared, or charged to the end."""
+    return until(lambda: track.idle_cpu_percent(1.0) < 10 and track.jobs_shown() >= jobs, time.monotonic())
+
+
 def burst(controller: Controller) -> Figures:
-    with fresh(controller) as track:
+    with fresh(controller, poll_hold_s=BURST_POLL_HOLD_S) as track:
         track.install(["linux"])
         started, cpu_before = time.monotonic(), track.cpu_s()
         jobs = track.github.queue_jobs("linux", 1000, duration_s=None)
         start_s = until(lambda: all(job.state == "running" for job in jobs), started)
-        # Let the statuses of the start be written, so that they are not charged to the end.
-        until(lambda: track.idle_cpu_percent(1.0) < 10, started)
+        shown_s = start_s + settle(track, len(jobs))
         started = time.monotonic()
         for job in jobs:
             track.github.finish_job(job)
-        end_s = until(track.is_clean, started, 1.0)
+        end_s = until(track.is_clean, started, 0.25)
         return {
             "1,000 jobs, until all run (s)": start_s,
+            "Until their statuses show them, and it rests (s)": shown_s,
             "Those 1,000 end, until nothing is left (s)": end_s,
             "Pods made for them": track.box.kubelet.pods_created(NAMESPACE),
             "The controller's CPU time for them (s)": track.cpu_s() - cpu_before,
@@ -149,7 +163,7 @@ def requests(controller: Controller) -> Figures:
 
 
 def many_sets(controller: Controller) -> Figures:
-    with fresh(controller, poll_hold_s=50) as track:
+    with fresh(controller) as track:
         track.install(["first"])
         time.sleep(3)
         figures = {"Memory with one idle set (MB)": track.memory_mb()}
@@ -161,23 +175,11 @@ def many_sets(controller: Controller) -> Figures:
         return figures | {"Memory with those idle (MB)": track.memory_mb()}
 
 
-def five_hundred_sets(controller: Controller) -> Figures:
-    if not isinstance(controller, Arcfold):
-        return {}
-    with fresh(controller, poll_hold_s=50) as track:
-        figures = {
-            "500 new sets, until all listen (s)": track.install([f"set-{number}" for number in range(500)])
-        }
-        time.sleep(5)
-        figures["Memory with those 500 idle (MB)"] = track.memory_mb()
-        return figures | {"CPU with those 500 idle (% of a core)": track.idle_cpu_percent(50)}
-
-
 def shared_pool(controller: Controller) -> Figures:
     """Fifty sets have a job each. One ends at a time, and the next must start in its place."""
     if not isinstance(controller, Arcfold):
         return {}
-    with fresh(controller, poll_hold_s=50) as track:
+    with fresh(controller) as track:
         names, github = [f"set-{number}" for number in range(50)], track.github
         track.install(names, annotations={"arcfold/pool": POOL})
         jobs = [job for name in names for job in github.queue_jobs(name, duration_s=None)]
@@ -199,10 +201,34 @@ def shared_pool(controller: Controller) -> Figures:
         }
 
 
-WORK = {
-    each.__name__: each
-    for each in (one_job, burst, churn, requests, many_sets, five_hundred_sets, shared_pool)
-}
+WORK = {each.__name__: each for each in (one_job, burst, churn, requests, many_sets, shared_pool)}
+
+
+def interleaved(
+    work: Callable[[Controller], Figures], controllers: list[Controller], runs: int
+) -> list[list[Figures]]:
+    """Each controller's runs. They take turns at going first, so that a drifting machine favours neither."""
+    results: list[list[Figures]] = [[] for _ in controllers]
+    turns = list(zip(controllers, results, strict=True))
+    for run in range(runs):
+        for controller, own in reversed(turns) if run % 2 else turns:
+            own.append(work(controller))
+    return results
+
+
+def rows(results: list[list[Figures]]) -> Iterator[str]:
+    """Each controller's median and range, and the first one's median over the second's."""
+    for title in results[0][0]:
+        samples = [[run[title] for run in runs] for runs in results if title in runs[0]]
+        cells = [f"{statistics.median(each):.1f} ({min(each):.1f} to {max(each):.1f})" for each in samples]
+        if len(samples) == 2:
+            ours, theirs = map(statistics.median, samples)
+            cells.append(f"{ours / theirs:.2f}" if theirs else "")
+        yield _line(title, cells)
+
+
+def _line(title: str, cells: list[str]) -> str:
+    return f"{title:50}" + "".join(f"{cell:27}" for cell in cells).rstrip()
 
 
 @click.command(help=__doc__)
@@ -216,14 +242,15 @@ WORK = {
 @click.option(
     "--arc-flags", default="", envvar="ARCFOLD_BENCH_ARC_FLAGS", help="Further flags for its manager."
 )
-def main(work: tuple[str, ...], arc: Path | None, arc_flags: str) -> None:
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Of each controller.")
+def main(work: tuple[str, ...], arc: Path | None, arc_flags: str, runs: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the controllers are stopped
     controllers: list[Controller] = [Arcfold(), *([Arc(arc, arc_flags)] if arc else [])]
-    click.echo(f"{'':48}" + "".join(f"{each.name:>10}" for each in controllers))
+    heads = [each.name for each in controllers] + (["arcfold / ARC"] if arc else [])
+    click.echo(_line(f"Median of {runs}, and range", heads))
     for name in work or WORK:
-        results = [WORK[name](controller) for controller in controllers]
-        for row in results[0]:
-            click.echo(f"{row:48}" + "".join(f"{each[row]:10.1f}" for each in results if row in each))
+        for row in rows(interleaved(WORK[name], controllers, runs)):
+            click.echo(row)
 
 
 if __name__ == "__main__":

@@ -68,6 +68,9 @@ class Cluster:
         # Items of built-in kinds come without their kind.
         return [{"apiVersion": listing["apiVersion"], "kind": kind, **item} for item in listing["items"]]
 
+    def has_any(self, kind: str, namespace: str | None = None) -> bool:
+        return bool(self.request("GET", self._path(kind, namespace) + "?limit=1")["items"])
+
     def patch(
         self,
         kind: str,
