@@ -200,7 +200,7 @@ class Fold:
                 self._unsettle_touched()
                 if name not in runners:
                     return
-                if machine.name not in WRITERS:
+                if machine.name not in WRITERS or not outcome.effects:  # a writer that calls has no deadline
                     break
             else:
                 self._unsettled.discard(name)

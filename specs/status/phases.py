@@ -13,6 +13,8 @@ WRITERS = frozenset({SET_STATUS, LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, R
 class PublishPhase(StrEnum):
     UNWRITTEN = "Unwritten"
     PUBLISHING = "Publishing"
+    YIELDING = "Yielding"
+    YIELDING_AGAIN = "YieldingAgain"
 
 
 PROGRESS = "AutoscalingRunnerSet.progress"

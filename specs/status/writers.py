@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from events.commands import RecordEvent, WriteReplicas, WriteStatus
 from events.objects import AnyObject
 from events.results import Written
+from specs.capacity.counts import Tag
 from specs.fold.calls import Effects, awaiting_answer, retry_time
 from specs.fold.views import ChildView, ListenerView, RunnerSetView, RunnerView, View, present
 from specs.listener.phases import SESSION, SessionPhase
@@ -23,6 +24,9 @@ COUNTER_PAUSE_S = 1.0
 PENDING_PAUSE_S = 3.0
 NEW_EPOCH_PAUSE_S = 3.0
 MOST_REPEATS = 3
+MANY_LAUNCHES = 32
+YIELD_S = 5.0
+LONGEST_YIELD_S = 20.0  # from the runner's creation
 
 
 def publisher(
@@ -81,6 +85,20 @@ def runner_status_time(v: RunnerView) -> float:
     return retry_time(v) or (
         runner.up_at + COUNTER_PAUSE_S if runner.up_at else runner.first_seen + PENDING_PAUSE_S
     )
+
+
+def launches_go_first(v: RunnerView) -> bool:
+    is_young = v.runner.planned and v.now < v.runner.first_seen + LONGEST_YIELD_S
+    return is_young and v.counts.count(Tag.LAUNCHING) >= MANY_LAUNCHES and not _is_in_trouble(v)
+
+
+def yield_end(v: RunnerView) -> float:
+    end = 0.0 if _is_in_trouble(v) else min(v.since + YIELD_S, v.runner.first_seen + LONGEST_YIELD_S)
+    return max(end, runner_status_time(v))
+
+
+def _is_in_trouble(v: RunnerView) -> bool:
+    return "reason" in (fields.of_runner(v.state, v.runner) or ())
 
 
 def write_runner_status(v: RunnerView) -> Effects:
@@ -174,12 +192,34 @@ def _set_status(v: View) -> dict[str, Any]:
     return fields.of_set(v.picture, _shown(v, v.set))
 
 
-RUNNER_STATUS_MACHINE = publisher(
+_WRITE_OR_YIELD = (
+    at(runner_status_time, go=P.PUBLISHING, when=runner_status_is_stale, unless=launches_go_first),
+    at(runner_status_time, go=P.YIELDING, when=runner_status_is_stale),
+)
+_WRITE_AFTER_YIELDING = at(yield_end, go=P.PUBLISHING, when=runner_status_is_stale, unless=launches_go_first)
+RUNNER_STATUS_MACHINE = Machine[RunnerView](
     RUNNER_STATUS,
     "Shows a runner's phase, registration and job.",
-    runner_status_is_stale,
-    runner_status_time,
-    write_runner_status,
+    Phase(P.UNWRITTEN, "Nothing has been written in this epoch.", *_WRITE_OR_YIELD),
+    Phase(
+        P.PUBLISHING,
+        "A write is out or answered, and another follows each change.",
+        *_WRITE_OR_YIELD,
+        call=write_runner_status,
+    ),
+    Phase(
+        P.YIELDING,
+        "Many launches wait, so a young runner's write is put off, unless it shows trouble.",
+        _WRITE_AFTER_YIELDING,
+        at(yield_end, go=P.YIELDING_AGAIN, when=runner_status_is_stale),
+    ),
+    Phase(
+        P.YIELDING_AGAIN,
+        "They still waited when it looked, so it is put off once more.",
+        _WRITE_AFTER_YIELDING,
+        at(yield_end, go=P.YIELDING, when=runner_status_is_stale),
+    ),
+    awaiting=awaiting_answer,
 )
 LISTENER_STATUS_MACHINE = publisher(
     LISTENER_STATUS,
