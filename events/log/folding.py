@@ -104,13 +104,19 @@ class Lease:
                 return
             if not page:
                 raise UnreadableEntry("the log's last entries are missing")
-            self._accept(self._run("read", self.cursor.next_id))
+            self.refresh()
 
     def append(self, event: Event) -> None:
         self._accept(self._run("read", self.cursor.next_id, encode(event)))
 
-    def commit(self, commit: Commit, *, go_on: bool) -> bool:
-        """True if the lease is still held, since entries have arrived. Without `go_on`, those queue a job."""
+    def refresh(self) -> None:
+        self._accept(self._run("read", self.cursor.next_id))
+
+    def commit(self, commit: Commit, *, go_on: bool, hold: bool = False) -> bool:
+        """True if the lease is still held, since entries have arrived. Without `go_on`, those queue a job.
+
+        With `hold` it is kept in any case, and `refresh` reads on.
+        """
         parts = (commit.decision, commit.checkpoint, commit.order)
         reply = self._run(
             "commit",
@@ -119,7 +125,7 @@ class Lease:
             "" if commit.deadline in (None, math.inf) else math.ceil((commit.deadline or 0.0) * 1000),
             int(isinstance(commit.order, HoldSession)),
             int(commit.retired),
-            int(go_on),
+            "hold" if hold else "go on" if go_on else "release",
             milliseconds(self._retention.seconds),
             commit.summary,
             "" if (level := commit.level) is None else f"{level.idle} {level.starting} {level.has_jobs:d}",
@@ -127,8 +133,8 @@ class Lease:
             *(part for each in commit.messages for part in (addressee(each), encode(each))),
             *commit.calls,
         )
-        if reply == b"released":
-            return False
+        if reply in (b"released", b"held"):
+            return hold
         self._accept(reply)
         return True
 

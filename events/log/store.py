@@ -1,5 +1,6 @@
 """One process's handle on Redis: it runs the scripts, and reads streams."""
 
+import random
 import secrets
 import threading
 import time
@@ -38,6 +39,7 @@ class Store:
         self._sighting: clock.Sighting | None = None
         self.queue = wakeups.fold_queue(self.redis)
         self._writer = secrets.token_hex(8)
+        self._nonces = random.Random()  # they need only differ, which is worth no system call
         self._last_write: tuple[int, bytes] = (0, b"")  # its count, and the generation that it was made in
         self._scripts: dict[str, Script] = {}
         self._lock = threading.Lock()
@@ -93,7 +95,7 @@ class Store:
                 *(self._claim.header if self._claim else ("", "")),
                 self._namespace,
                 *(clock.wall_ms(), sighting.at_least() if sighting else "", highest_offset),
-                *(self._writer, generation, writes, secrets.token_hex(8), self.server.run_id),
+                *(self._writer, generation, writes, self._nonces.randbytes(8).hex(), self.server.run_id),
             )
             reply = script(args=(*header, *arguments))
             if not (sighting and isinstance(reply, int)):

@@ -71,9 +71,9 @@ class Membership:
             expel(self._store, self.identity)
 
 
-def start_call(store: Store, claim: Claim) -> bool:
-    """Marks the call as started, if the claim is still valid."""
-    return bool(store.run("working.fence", claim.key, claim.epoch, claim.worker, claim.call))
+def start_call(store: Store, claim: Claim, others: Iterable[str] = ()) -> bool:
+    """Marks the call as started, if the claim is still valid, and with it these `others` of its set."""
+    return bool(store.run("working.fence", claim.key, claim.epoch, claim.worker, claim.call, *others))
 
 
 def answer_calls(store: Store, answers: Iterable[tuple[Claim, Outcome]]) -> None:

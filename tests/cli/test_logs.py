@@ -32,6 +32,16 @@ def test_text_is_one_line_of_fields(lines):
     assert line.split(maxsplit=1)[1] == 'info    work   moved subject=a-1 guard="pod up" count=2'
 
 
+def test_lines_that_are_written_together_stay_whole_and_in_order(lines):
+    def emit():
+        with logs.together():
+            for number in range(200):
+                log.info("moved", number=number)
+        log.info("moved", number=200)
+
+    assert [json.loads(line)["number"] for line in lines(emit, format="json")] == list(range(201))
+
+
 @pytest.mark.parametrize("form", logs.FORMATS)
 def test_a_strangers_text_stays_on_its_line(lines, form):
     [line] = lines(lambda: log.info(HOSTILE, name=HOSTILE, names=[HOSTILE]), format=form)

@@ -1,4 +1,5 @@
 import threading
+from functools import partial
 
 import pytest
 
@@ -46,6 +47,13 @@ def test_sets_take_turns(gate):
     pool_of(background=1).submit(gate.tasks("a", 3) + gate.tasks("b", 2))
     eventually(lambda: len(gate.started) == 5)
     assert gate.started == ["a", "b", "a", "b", "a"]
+
+
+def test_a_task_that_counts_as_older_goes_ahead():
+    order = []
+    tasks = [Task("lane", "a", False, partial(order.append, at), queued_at=at) for at in (2.0, 3.0, 1.0)]
+    pool_of(per_set=1).submit(tasks)
+    eventually(lambda: order == [1.0, 2.0, 3.0])
 
 
 def test_an_urgent_call_passes_any_amount_of_clean_up(gate):

@@ -13,7 +13,7 @@ import pytest
 from rq import Callback, Queue
 
 from events.access import Access
-from events.commands import CreateRunner
+from events.commands import CreatePod
 from events.facts import (
     Checkpoint,
     Configured,
@@ -75,7 +75,7 @@ class ToyFold:
         due = [name for name, at in self.state.wanted.items() if at <= now]
         for name in due:
             del self.state.wanted[name]
-        steps = tuple(Step("toy", name, "A", "B", "due", (CreateRunner(name),), name) for name in due)
+        steps = tuple(Step("toy", name, "A", "B", "due", (CreatePod(name, 5),), name) for name in due)
         return Decision(self.state.position, now, steps) if steps else None
 
     def dispatches(self, decision):
@@ -150,6 +150,17 @@ def test_several_workers_run_each_call_once_and_leave_no_jobs_behind(rig, store)
     eventually(lambda: not store.redis.keys("rq:job:*") and not store.redis.exists("arcfold:wakeups"))
     assert not store.redis.exists(store.queue.key, store.queue.intermediate_queue_key)
     assert not store.redis.keys("rq:execution*") and not failures(store)
+
+
+def test_a_backlog_of_calls_holds_up_neither_its_own_set_nor_another(rig, store):
+    rig.start()
+    want(store, *(f"call-{number}" for number in range(60)), "hang")
+    eventually(lambda: len(answered(store)) == 60)
+    want(store, *(f"hang-{number}" for number in range(30)))
+    eventually(lambda: len(logged(store, Decision)) == 2)
+    want(store, "other", key="ci/other")
+    eventually(lambda: "other" in answered(store, "ci/other"))
+    eventually(lambda: not store.redis.hexists(f"arcfold:meta:{KEY}", "holder"))
 
 
 def test_a_deadline_is_kept_by_a_worker_that_starts_from_the_checkpoint(rig, store):

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
@@ -53,6 +53,7 @@ class Transport:
         self._connector = Connector(kubeconfig, pool_size, context)
         self.destination = self._connector.destination
         self.host = self.destination.server
+        self._direct: tuple[urllib3.PoolManager, urllib3.HTTPConnectionPool, str] | None = None
 
     def send(
         self,
@@ -71,7 +72,7 @@ class Transport:
         It is waited for a little longer than `server_limit_s`, after which the server gives it up.
         """
         given = {key: value for key, value in (query or {}).items() if value != ""}
-        url = self.host + path + (f"?{urlencode(given)}" if given else "")
+        target = path + (f"?{urlencode(given)}" if given else "")
         may_reconnect = is_read = method == "GET"
         timeout_s = (stream_for_s or self._timeout_s) if is_read else server_limit_s + _ANSWER_MARGIN_S
         renewed = False
@@ -81,9 +82,10 @@ class Transport:
                 time.sleep(self._pacer.reserve())
             client, sent_at = self._connector.client(), time.monotonic()
             try:
-                response = client.pool.urlopen(
+                pool, prefix = self._route(client.pool)
+                response = pool.urlopen(
                     method,
-                    url,
+                    prefix + target,
                     body=body,
                     headers={**client.headers, **(headers or {})},
                     timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT_S, read=timeout_s),
@@ -97,6 +99,7 @@ class Transport:
                 if isinstance(error, ProtocolError | SSLError | ReadTimeoutError):
                     # After a restart of the server, the other pooled connections are dead as well.
                     client.pool.clear()
+                    self._direct = None
                 if may_reconnect and isinstance(error, ProtocolError | SSLError):
                     may_reconnect = False
                     continue
@@ -117,6 +120,17 @@ class Transport:
             else:
                 return response
 
+    def _route(
+        self, manager: urllib3.PoolManager
+    ) -> tuple[urllib3.PoolManager | urllib3.HTTPConnectionPool, str]:
+        """What to ask, and the start of the URL. A manager would look its one pool up anew each time."""
+        if self._connector.proxy:
+            return manager, self.host
+        direct = self._direct
+        if direct is None or direct[0] is not manager:
+            direct = self._direct = manager, manager.connection_from_url(self.host), urlsplit(self.host).path
+        return direct[1], direct[2]
+
     def unreachable(self, error: Exception) -> CallFailed:
         if isinstance(error, ReadTimeoutError):
             reason = "it did not answer in time"
@@ -136,6 +150,7 @@ class Transport:
 
     def close(self) -> None:
         self._connector.latest.pool.clear()
+        self._direct = None
 
 
 def _ran_out_of_time(error: Exception, waited_s: float, server_limit_s: float) -> bool:

@@ -13,10 +13,11 @@ from events.failures import CallFailed, Cause
 from workers.kube.decoding import decode
 from workers.kube.refusals import Status, read_status, refusal
 from workers.kube.resources import Object, Resource
-from workers.kube.transport import Transport, retry_after
+from workers.kube.transport import Pacer, Transport, retry_after
 
 Batch: TypeAlias = list[tuple[str, Object]]
 
+_BATCHES_PER_S = 10  # beyond this events gather, since each batch costs a script in Redis
 _READ_BYTES = 256 * 1024
 _BUFFER_BYTES = 4 * 1024 * 1024  # beyond this the reader waits for the consumer
 _LINE_BYTES = 32 * 1024 * 1024  # far above the largest object that etcd stores
@@ -68,13 +69,15 @@ class Watch:
             return
         threading.Thread(target=self._read, name=f"watch-{self._resource.plural}", daemon=True).start()
         due_at = time.monotonic() + self._timeout_s
-        unfinished = b""
+        unfinished, pacer = b"", Pacer(_BATCHES_PER_S)
         try:
             while arrived := self._take(due_at):
                 *lines, unfinished = (unfinished + arrived).split(b"\n")
                 yield from self._decode(lines)
                 if len(unfinished) > _LINE_BYTES:
                     raise self._broken("sent an event that never ends")
+                if len(arrived) < _READ_BYTES and (pause_s := pacer.reserve()):
+                    time.sleep(pause_s)
             if not self._closed:
                 yield from self._decode([unfinished])
         finally:

@@ -6,8 +6,8 @@ import re
 import sys
 import threading
 import traceback
-from collections.abc import MutableMapping
-from contextlib import suppress
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ FORMATS = ("text", "json")
 _QUIET = ("azure", "httpcore", "httpx", "kubernetes", "rq", "urllib3")
 _BARE_VALUE = re.compile(r"[!#-<>-\[\]-~]+")  # printable ASCII but for space, quote, = and backslash
 _CAUSES_SHOWN = 5
+_ATOMIC_WRITE = 4000  # a pipe may mix a longer one with those of other processes
 _AS_JSON = structlog.processors.JSONRenderer(default=str, skipkeys=True, separators=(",", ":"))
 
 Record = MutableMapping[str, Any]
@@ -100,8 +101,31 @@ def _quoted(value: object) -> str:
     return text if _BARE_VALUE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 
-class _Stderr:
+@contextmanager
+def together() -> Iterator[None]:
+    """Writes this thread's lines at the block's end, since at each write the other threads take a turn."""
+    lines: list[str] = []
+    _STDERR.held = lines
+    try:
+        yield
+    finally:
+        _STDERR.held, text = None, ""
+        for line in lines:
+            if text and len(text) + len(line) >= _ATOMIC_WRITE:
+                _STDERR.write(text)
+                text = ""
+            text = f"{text}\n{line}" if text else line
+        if text:
+            _STDERR.write(text)
+
+
+class _Stderr(threading.local):
+    held: list[str] | None = None
+
     def write(self, line: str) -> None:
+        if self.held is not None:
+            self.held.append(line)
+            return
         # One write, so that processes which share the stream do not mix their lines.
         # A reader that has gone must not stop the controller.
         with suppress(OSError, ValueError):

@@ -1,5 +1,6 @@
 """Runs one role in this process."""
 
+import gc
 import importlib
 import os
 import resource
@@ -21,6 +22,7 @@ from workers.process.preflight import CHECKED_CONTEXT, StartupProblem
 ROLES = {"watch": "workers.watcher.main", "listen": "workers.listener.main", "work": "workers.worker.main"}
 
 _MOST_FILES = 65536
+_OBJECTS_PER_COLLECTION = 10_000  # decoded objects have no cycles, and one batch passes the default
 
 log = structlog.get_logger()
 
@@ -49,6 +51,7 @@ def _allow_many_files() -> None:
 def run_role(role: str, config: Config, kubeconfig: str | None, stop: threading.Event) -> bool:
     """Runs in the main thread until `stop` is set. False after a crash, which is logged."""
     _allow_many_files()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     context = os.environ.get(CHECKED_CONTEXT, "")
     try:
         with (

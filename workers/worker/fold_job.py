@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,13 +11,14 @@ import structlog
 from cachetools import TTLCache
 from redis import RedisError
 
-from events.facts import Configured
+from events.facts import Configured, Step
 from events.history import JobRecord, job_fields
 from events.log import Store, history, presence
 from events.log.folding import Cursor, Lease, LeaseLost, Retention, Superseded
 from events.log.working import Membership
 from events.objects import SetObject
 from events.scrub import scrub
+from workers.process import logs
 from workers.process.config import Config
 from workers.process.outage import Outage
 from workers.worker.dispatch import KUBERNETES, Calls
@@ -31,6 +32,9 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _TURN_S = 0.25
+# A decision and an RQ job each have a fixed cost, so a set with a backlog of calls lets its entries gather.
+_GATHER_S = 0.08
+_LONE_TURN_S = 1.0  # while no other set waits
 _WATCHER_TRUSTED_S = 0.5
 _UNUSED_S = 900.0  # a set may be deleted while other workers fold it, so a cached fold must expire
 _MANY_FOLDS, _UNUSED_AMONG_MANY_S = 200, 30.0  # most of so many are idle, and cheap to fold again
@@ -99,8 +103,8 @@ class FoldJob:
     def _drain_or_isolate(self, lease: Lease, driver: Driver | None) -> None:
         try:
             driver = driver or Driver(lease.key, self._configured, self._has_watcher)
-            turn_ends = time.monotonic() + _TURN_S
-            while self._step(lease, driver, turn_ends):
+            began = time.monotonic()
+            while self._step(lease, driver, began):
                 pass
             if not driver.fold.retired:
                 self._cache[lease.key] = driver, lease.cursor
@@ -110,7 +114,7 @@ class FoldJob:
             self._isolate(lease, (driver.last_seen or driver.fold.state.set) if driver else None, error)
             raise FoldCrashed(lease.key) from error
 
-    def _step(self, lease: Lease, driver: Driver, turn_ends: float) -> bool:
+    def _step(self, lease: Lease, driver: Driver, began: float) -> bool:
         """True if there is more to read."""
         commit, dispatches = driver.decide(lease)
         steps = commit.decision.steps if commit.decision else ()
@@ -120,21 +124,24 @@ class FoldJob:
             if isinstance(item, JobRecord):
                 log.info("job", json_line=True, **job_fields(item))
         decided_at = lease.now
-        more = lease.commit(commit, go_on=time.monotonic() < turn_ends and self._membership.active.is_set())
+        taken_s = time.monotonic() - began if self._membership.active.is_set() else math.inf
+        gathers = taken_s < _LONE_TURN_S and self._may_gather(lease)
+        more = lease.commit(commit, go_on=taken_s < _TURN_S, hold=gathers)
         self._calls.submit(lease.key, lease.cursor.epoch, lease.worker, dispatches)
         if commit.deadline is not None:
             self._on_timer(commit.deadline - decided_at)
         if self._meter:
             self._meter.moved(steps)
-        for step in steps:
-            log.info(
-                f"{step.source} -> {step.target}",
-                set=lease.key,
-                machine=step.machine,
-                subject=step.subject,
-                guard=step.guard,
-            )
+        _log_moves(lease.key, steps)
+        if gathers:
+            time.sleep(_GATHER_S)
+            self._calls.flush()
+            lease.refresh()
         return more
+
+    def _may_gather(self, lease: Lease) -> bool:
+        has_backlog = self._calls.has_backlog(lease.key, lease.cursor.epoch, lease.worker)
+        return has_backlog and self._store.queue.is_empty()
 
     def _isolate(self, lease: Lease, set_object: SetObject | None, error: Exception) -> None:
         cause = scrub(f"{type(error).__name__}: {error}", 300)
@@ -148,3 +155,15 @@ class FoldJob:
             )
             report = partial(self._on_isolated, set_object, message)
             self._calls.pool.submit([Task(KUBERNETES, lease.key, True, report)])
+
+
+def _log_moves(key: str, steps: Iterable[Step]) -> None:
+    of_set = log.bind(set=key)
+    with logs.together():
+        for step in steps:
+            of_set.info(
+                f"{step.source} -> {step.target}",
+                machine=step.machine,
+                subject=step.subject,
+                guard=step.guard,
+            )

@@ -1,10 +1,12 @@
 """Runs blocking calls on threads, fairly between scale sets."""
 
+import bisect
 import queue
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 
 import msgspec
 import structlog
@@ -104,7 +106,8 @@ class Pool:
     def submit(self, tasks: list[Task]) -> None:
         with self._changed:
             for task in tasks:
-                self._lanes[task.lane].waiting[task.urgent].setdefault(task.key, deque()).append(task)
+                waiting = self._lanes[task.lane].waiting[task.urgent].setdefault(task.key, deque())
+                bisect.insort(waiting, task, key=attrgetter("queued_at"))
             self._start_what_may_run()
 
     def tick(self) -> None:

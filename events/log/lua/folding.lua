@@ -101,7 +101,7 @@ end
 
 function script.commit()
   local start, decision, checkpoint, order, deadline = arg(), arg(), arg(), arg(), arg()
-  local polls, retired, go_on, keep_ms, summary = arg() == '1', arg() == '1', arg() == '1', number(), arg()
+  local polls, retired, afterwards, keep_ms, summary = arg() == '1', arg() == '1', arg(), number(), arg()
   local level, epoch = arg(), holds_lease()
   if not epoch then return false end
   if level ~= '' then replace_level(level) end
@@ -126,7 +126,8 @@ function script.commit()
   end
   note_for_metrics(unread and start, order, polls, summary)
   if deadline == '' then call('ZREM', TIMERS, key) else call('ZADD', TIMERS, deadline, key) end
-  if unread and go_on then return page(epoch, start, false) end
+  if afterwards == 'hold' then return 'held' end
+  if unread and afterwards == 'go on' then return page(epoch, start, false) end
   release()
   if unread then
     ask_for_job(key, false)

@@ -63,6 +63,12 @@ function script.fence()
   local key, epoch, worker, id = arg(), arg(), arg(), arg()
   if not (holds_claim(key, epoch, worker, id) and alive(worker) and is_served(key)) then return 0 end
   call('HSET', outbox_of(key), id, claim(worker, true))
+  while more() do
+    local other = arg()
+    if call('HGET', outbox_of(key), other) == claim(worker, false) then
+      call('HSET', outbox_of(key), other, claim(worker, true))
+    end
+  end
   return 1
 end
 

@@ -52,7 +52,7 @@ def add_finalizer(task: Task, command: c.AddFinalizer) -> None:
 
 def release(task: Task, command: c.Release) -> None:
     ref = command.ref
-    if command.others or not command.ours or not _release_unread(task, ref, command.ours):
+    if command.others or not command.ours or not _release_unread(task, command):
         amend(task, ref, lambda raw: without_finalizers(raw, command.ours))
     if command.delete and ref not in task.gone:
         delete(task, c.Delete(ref))
@@ -161,13 +161,16 @@ def amend(task: Task, ref: Ref, patch_for: Callable[[Raw], Raw | None]) -> None:
         return
 
 
-def _release_unread(task: Task, ref: Ref, ours: tuple[str, ...]) -> bool:
+def _release_unread(task: Task, command: c.Release) -> bool:
     """One request instead of two, for the usual object that has no finalizers but ours."""
+    ref = command.ref
     operations: list[Raw] = [
         {"op": "test", "path": "/metadata/uid", "value": ref.uid},
-        {"op": "test", "path": "/metadata/finalizers", "value": list(ours)},
+        {"op": "test", "path": "/metadata/finalizers", "value": list(command.ours)},
         {"op": "remove", "path": "/metadata/finalizers"},
     ]
+    if command.delete:  # working out who owns each field is a third of what its last two writes cost
+        operations.append({"op": "add", "path": "/metadata/managedFields", "value": [{}]})
     task.fence()
     try:
         _note(task, ref, task.cluster.json_patch(ref.kind, ref.namespace, ref.name, operations))
