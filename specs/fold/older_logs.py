@@ -74,6 +74,9 @@ _REWORDED = {
     "session_and_registration_are_idle and not has_runner_sets": (
         "session_and_registration_are_idle and not has_runner_sets and not has_live_runners"
     ),
+    "runner_status_is_stale and at runner_status_time": (
+        "runner_status_is_stale and not launches_go_first and at runner_status_time"
+    ),
     "not jobs_wait": "not jobs_wait and not a_dead_runner_is_called_busy",
     "runners_are_too_old and pool_is_whole": "pool_is_full and at first_runner_gets_too_old",
 }
