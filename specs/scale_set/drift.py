@@ -9,7 +9,7 @@ from specs.fold.state import Repeat
 from specs.fold.views import Picture
 from specs.kube import build, metadata, names
 from specs.listener.queries import live_listeners
-from specs.scale_set.desired import needs_replacing
+from specs.scale_set.desired import needs_replacing, wanted_digest
 from specs.scale_set.repeats import FREE_REPEATS
 
 MOST_FIELDS = 5
@@ -46,6 +46,8 @@ def _undone_fields(p: Picture, repeat: Repeat) -> list[str]:
     if kind == Kind.SET:
         labels = metadata.differences(found.meta.labels, write.labels)
         return _meta_fields(labels, metadata.differences(found.meta.annotations, write.annotations))
+    if repeat.wanted != wanted_digest(p.plan, kind):
+        return []  # what an edit asks for has not been written yet
     return _runner_set_fields(p) if kind == Kind.RUNNER_SET else _listener_fields(p)
 
 

@@ -147,3 +147,17 @@ def test_a_new_request_id_is_no_reason_to_write_the_status_again(world):
     world.fail("github", Cause.CREDENTIALS_REJECTED, message="Bad credentials (request B2)")
     assert writes_within(world, 60) == []
     assert "request A1" in ci.ready.message
+
+
+def test_going_back_to_a_template_whose_rewrite_was_accepted_is_an_edit_like_any_other(world):
+    world.cluster.policies.append(policies.HARMLESS["spec.ephemeralRunnerSpec.spec.priorityClassName"])
+    ci = world.serve(min_runners=1)
+    ci.set_image("runner:2")
+    world.run(30)
+    world.cluster.policies.clear()
+
+    for image in ("runner:3", "runner:2"):
+        ci.set_image(image)
+        world.run(30)
+        assert image_of(only(ci.pods)) == image
+    assert not any("image" in each.message for each in events(world, "WriteRefused"))

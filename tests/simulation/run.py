@@ -51,6 +51,7 @@ class Run:
         self._strangers_were = self._strangers_now()
         self._recorded = set()
         self._forced = set()  # whose sets went without our finalizer; with it, this would be unsafe
+        self._forced_names = set()
         world.cluster.observers.append(self._notice_record)
         for image, (fate, _) in BAD_IMAGES.items():
             world.kubelet.set_fate(fate, image=image)
@@ -186,7 +187,10 @@ class Run:
     def _may_remain(self, found):
         orphans = self.world.safety.orphan_reports
         reported = any(f"Scale set {found.id} of" in each and f"/{found.scope}:" in each for each in orphans)
-        return reported or found in {*self._strangers, *self._forced} or not self._was_known(found)
+        is_forced = found in self._forced or (
+            found.name in self._forced_names and found not in self._recorded
+        )
+        return reported or is_forced or found in self._strangers or not self._was_known(found)
 
     def _was_known(self, found):
         """If the answer to its creation is lost and the spec then changes, nothing can find it again."""
@@ -212,6 +216,10 @@ class Run:
                 if known.found:
                     scope = self.world.github.scope(scope_name(known.found_at_url))
                     self._forced.add(scope.scale_sets.get(known.found.id))
+                # Or the answer to its creation may be on its way.
+                self._forced_names.add(
+                    change.new["spec"].get("runnerScaleSetName", change.new["metadata"]["name"])
+                )
 
     def _strangers_now(self):
         scope = self.world.github.scope(scope_name(OTHER_URL))
