@@ -132,7 +132,7 @@ class ReportRepeat(Tagged, frozen=True):
 
 
 class AcceptRewrite(Tagged, frozen=True):
-    """The child stays as the cluster keeps it, for as long as its spec and what is wanted have this digest."""
+    """The child stays as the cluster keeps it, while its spec and what is wanted have this digest."""
 
     kind: Kind
     wanted: str

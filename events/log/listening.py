@@ -32,6 +32,7 @@ class SessionLeases:
         self.store = store
         self._id = secrets.token_hex(8)
         self._lease_ms = milliseconds(lease_s)
+        self._has_left = False
 
     def beat(self) -> bytes:
         """Renews every lease. The result changes whenever a survey is worth making."""
@@ -45,6 +46,8 @@ class SessionLeases:
 
     def report(self, key: str, epoch: str, event: Event) -> str | None:
         """Returns the stream's epoch, and appends only if that is `epoch`. None: another has the lease."""
+        if self._has_left:  # or it would renew the leases of all sessions that were not closed in time
+            return None
         urgent = isinstance(event, MessageReceived | SessionOpened)
         found = self.store.run(
             "listening.report", self._id, key, epoch, self._lease_ms, int(urgent), encode(event)
@@ -56,4 +59,5 @@ class SessionLeases:
         self.store.run("listening.release", self._id, key, fulfilled)
 
     def leave(self) -> None:
+        self._has_left = True
         self.store.run("listening.leave", self._id)

@@ -1,8 +1,10 @@
 """A failover behind one address, and a process that does not get over one."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from redis import RedisError
@@ -105,6 +107,16 @@ def test_a_loop_that_fails_on_a_working_redis_fails_liveness(server, monkeypatch
         assert "works for a new connection" in health.stuck_loops()[0]
         outage.over()
         assert health.stuck_loops() == []
+
+
+def test_single_failures_of_many_sessions_on_one_thread_do_not_add_up(monkeypatch):
+    monkeypatch.setattr(health, "_failing", {})
+    monkeypatch.setattr(health, "_redis_works_since", 0.0)
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(health, "time", clock)
+    for now in range(0, 60, 5):
+        health.redis_failed(threading.Thread(name=f"session-{now}"))
+    assert health.redis_fails() and not any("keeps failing" in each for each in health.stuck_loops())
 
 
 @pytest.mark.parametrize(

@@ -180,6 +180,28 @@ def test_each_vacancy_of_an_ordered_session_is_reported_once(store):
     assert logged(store, SessionFailed, "ci/closed") == []
 
 
+def test_a_late_report_does_not_keep_the_sessions_of_a_listener_that_left(store):
+    order = HoldSession(Access("ci", "", ""), 7, 5)
+    for key in (KEY, "ci/other"):
+        commit(store, member(store), key, order=order)
+    leaving, successor = SessionLeases(store, 60), SessionLeases(store, 60)
+    leaving.beat()
+    epoch = leaving.survey([]).assignments[KEY].epoch
+    leaving.leave()
+
+    assert leaving.report(KEY, epoch, SessionFailed(7, Failure(Cause.UNAVAILABLE, ""))) is None
+    successor.beat()
+    assert len(successor.survey([]).assignments) == 2
+
+
+def test_a_listener_whose_lease_a_report_renewed_counts_as_live(store):
+    commit(store, member(store), order=HoldSession(Access("ci", "", ""), 7, 5))
+    other = SessionLeases(store, 60)
+    before = other.beat()
+    SessionLeases(store, 60).report(KEY, "", SessionFailed(7, Failure(Cause.UNAVAILABLE, "")))
+    assert other.beat() != before
+
+
 def test_a_disowned_identity_hands_its_calls_back(store):
     worker = member(store)
     commit(store, worker, calls=("a",))

@@ -219,6 +219,10 @@ class User:
         if not is_whole or not self._can_create() or not world.worker.running:
             return None
         kept = backup.back_up(world, self.set, pods=(pods := self._random.random() < 0.5))
+        if not {"Role", "RoleBinding"} <= {each["kind"] for each in kept}:
+            return (
+                None  # those of an earlier release are terminating, so the set would come back without rights
+            )
         for obj in kept:
             obj["metadata"]["finalizers"] = [
                 each for each in obj["metadata"].get("finalizers", ()) if each != FOREIGN_FINALIZER

@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeAlias
 
 import jwt
@@ -81,6 +82,7 @@ def parse_credential(values: Mapping[str, str], source: str) -> Credential:
     return App(app_id, as_count(installation), key)
 
 
+@lru_cache(maxsize=256)  # checking a key takes 36 ms, during which no other thread runs
 def _load_key(pem: str) -> RSAPrivateKey | None:
     """Restores the line breaks, which YAML and secret stores fold, indent or escape."""
     block = _PEM.search(pem.replace("\\r", "").replace("\\n", "\n"))

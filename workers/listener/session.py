@@ -25,7 +25,7 @@ from workers.fibers import Crowded, Fiber, Places, aside
 from workers.github import Connections, EmptyPoll, JobEntry, MessageQueue, PollInterrupted
 from workers.listener import messages
 from workers.process import health
-from workers.process.outage import Outage
+from workers.process.outage import RedisOutage
 
 if TYPE_CHECKING:
     from workers.metrics.jobs import JobMeter
@@ -44,7 +44,7 @@ class Shared(msgspec.Struct, frozen=True):
 
     leases: SessionLeases
     connections: Connections
-    outage: Outage
+    outage: RedisOutage
     stop: threading.Event
     timing: calls.Timing
     meter: "JobMeter | None" = None
@@ -221,7 +221,7 @@ class SessionDriver:
             epoch = aside(partial(self._report, append), _REDIS_PATIENCE_S, self._shared.redis_threads)
         except (RedisError, Crowded) as error:
             if isinstance(error, RedisError):
-                self._shared.outage.failed(error)
+                self._shared.outage.failed(error, self)
             self._poller.append_failed(time.monotonic())
             return
         if epoch is None:

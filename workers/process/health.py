@@ -19,7 +19,7 @@ class Loop(Protocol):
 _due_at: dict[Loop, float] = {}
 _redis_heard_at = -math.inf
 _redis_works_since = math.inf  # for new connections
-_failing: dict[threading.Thread, tuple[float, float]] = {}  # its first and its latest failure in a row
+_failing: dict[Loop, tuple[float, float]] = {}  # its first and its latest failure in a row
 
 
 def turning(extra_s: float = 0.0, loop: Loop | None = None) -> None:
@@ -38,9 +38,10 @@ def redis_answered() -> None:
     _failing.pop(threading.current_thread(), None)
 
 
-def redis_failed() -> None:
-    now, thread = time.monotonic(), threading.current_thread()
-    _failing[thread] = _still_failing().get(thread, now), now
+def redis_failed(loop: Loop | None = None) -> None:
+    now, loop = time.monotonic(), loop or threading.current_thread()
+    first, latest = _failing.get(loop, (now, now))
+    _failing[loop] = first if now - latest <= _BETWEEN_FAILURES_S else now, now
 
 
 def redis_fails() -> bool:
@@ -52,11 +53,11 @@ def redis_probed(*, works: bool) -> None:
     _redis_works_since = min(_redis_works_since, time.monotonic()) if works else math.inf
 
 
-def _still_failing() -> dict[threading.Thread, float]:
-    for thread, (_, latest) in _failing.copy().items():
+def _still_failing() -> dict[Loop, float]:
+    for loop, (_, latest) in _failing.copy().items():
         if time.monotonic() - latest > _BETWEEN_FAILURES_S:
-            _failing.pop(thread, None)
-    return {thread: first for thread, (first, _) in _failing.copy().items()}
+            _failing.pop(loop, None)
+    return {loop: first for loop, (first, _) in _failing.copy().items()}
 
 
 def stuck_loops() -> list[str]:
@@ -64,8 +65,8 @@ def stuck_loops() -> list[str]:
     now = time.monotonic()
     stuck = [f"the loop {loop.name} is stuck" for loop, due in _due_at.copy().items() if due < now]
     stuck += (
-        f"the loop {thread.name} keeps failing on a Redis that works for a new connection"
-        for thread, since in _still_failing().items()
+        f"the loop {loop.name} keeps failing on a Redis that works for a new connection"
+        for loop, since in _still_failing().items()
         if now - max(since, _redis_works_since) > RECOVERY_S
     )
     return sorted(stuck)

@@ -54,9 +54,9 @@ class RedisOutage(Outage):
         super().__init__("Redis")
         self._server = store.server
 
-    def failed(self, error: Exception) -> None:
+    def failed(self, error: Exception, loop: health.Loop | None = None) -> None:
         if not isinstance(error, OutOfMemoryError):  # which no restart cures
-            health.redis_failed()
+            health.redis_failed(loop)
         super().failed(error)
 
     def over(self) -> None:

@@ -21,9 +21,13 @@ function script.revision()
   return generation .. ' ' .. (call('GET', SESSIONS_REVISION) or '') .. ' ' .. table.concat(live_listeners(), ' ')
 end
 
-function script.beat()
-  call('SET', heartbeat_of(me), generation, 'PX', arg())
+local function renew(lease_ms)
+  call('SET', heartbeat_of(me), generation, 'PX', lease_ms)
   call('SADD', LISTENERS, me)
+end
+
+function script.beat()
+  renew(arg())
   return script.revision()
 end
 
@@ -83,7 +87,7 @@ end
 function script.report()
   local key, known_epoch, lease_ms, urgent, event = arg(), arg(), arg(), arg() == '1', arg()
   if held_by_another(key) or not is_served(key) then return false end
-  if not alive(me) then call('SET', heartbeat_of(me), generation, 'PX', lease_ms) end
+  if not alive(me) then renew(lease_ms) end
   call('HSET', HOLDERS, key, me)
   local epoch = open(key)
   if epoch == known_epoch then append(key, event) end
