@@ -204,7 +204,9 @@ def test_with_default_settings_a_thousand_sets_get_one_write_each(stage):
     began = time.time()
     for number in range(999):
         about = {"name": f"set-{number}", "namespace": stage.namespace}
-        stage.cluster.create({"kind": template["kind"], "metadata": about, "spec": template["spec"]})
+        stage.cluster.create(
+            {key: template[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": about}
+        )
 
     def all_are_told():
         sets = stage.cluster.list(template["kind"], stage.namespace)

@@ -180,6 +180,22 @@ def test_each_vacancy_of_an_ordered_session_is_reported_once(store):
     assert logged(store, SessionFailed, "ci/closed") == []
 
 
+@pytest.mark.parametrize(
+    ("urgent", "open_calls", "place"), [(True, 0, 0), (False, 0, 1), (True, 50, 1)], ids=str
+)
+def test_an_outcome_that_comes_during_a_turn_keeps_its_urgency_unless_more_will_follow(
+    store, urgent, open_calls, place
+):
+    worker = member(store)
+    epoch = commit(store, worker, calls=("a", *map(str, range(open_calls))))
+    store.queue.empty()
+    deliver(store, FACT, key="ci/other")
+    lease = lease_of(store, worker)
+    answer_calls(store, [(Claim(KEY, epoch, worker.identity, "a", urgent), Outcome("a"))])
+    lease.commit(Commit(), go_on=False)
+    assert queued(store).index(KEY) == place
+
+
 def test_a_late_report_does_not_keep_the_sessions_of_a_listener_that_left(store):
     order = HoldSession(Access("ci", "", ""), 7, 5)
     for key in (KEY, "ci/other"):

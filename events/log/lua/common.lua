@@ -67,7 +67,10 @@ end
 -- A lease holder needs no wake-up: it cannot release the lease while there are entries that it has not read.
 local function wake(key, urgent)
   local holder, job, job_urgent = unpack(call('HMGET', meta_of(key), 'holder', 'job', 'job_urgent'))
-  if alive(holder) then return end
+  if alive(holder) then
+    if urgent then call('HSET', meta_of(key), 'job_urgent', 1) end  -- for the job that follows its turn
+    return
+  end
   if not job then return ask_for_job(key, urgent) end
   if urgent and job_urgent ~= '1' then
     call('HSET', meta_of(key), 'job_urgent', 1)

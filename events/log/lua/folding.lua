@@ -2,6 +2,7 @@
 
 local key, worker, token = arg(), arg(), arg()
 local meta = meta_of(key)
+local FEW_CALLS = 16
 
 local function holds_lease()
   if not is_served(key) then return false end
@@ -14,6 +15,7 @@ local function page(epoch, start, cold)
   local ms, position, bytes, base, base_bytes, base_size =
     unpack(call('HMGET', meta, 'ms', 'position', 'bytes', 'base', 'base_bytes', 'base_size'))
   catch_up_with(ms)
+  call('HDEL', meta, 'job_urgent')
   local entries = call('XRANGE', log_of(key), start, '+', 'COUNT', PAGE)
   local since_base = {bytes - base_bytes, now - leading_number(base), tonumber(base_size)}
   return {epoch, now, tonumber(position), cold and 1 or 0, since_base, entries}
@@ -130,7 +132,8 @@ function script.commit()
   if unread and afterwards == 'go on' then return page(epoch, start, false) end
   release()
   if unread then
-    ask_for_job(key, false)
+    -- A set with many calls open gives way to the others: its next urgent outcome brings it forward.
+    ask_for_job(key, call('HGET', meta, 'job_urgent') == '1' and call('HLEN', outbox_of(key)) < FEW_CALLS)
   elseif retired and call('EXISTS', outbox_of(key)) == 0 then
     retire(key, keep_ms)
   end
