@@ -100,10 +100,12 @@ def _demand(state: State, scale_set_id: int) -> Demand:
 def _message(state: State, message: f.MessageReceived, touched: set[str]) -> None:
     demand = _demand(state, message.scale_set_id)
     demand.statistics = message.statistics or demand.statistics
+    is_out_of_order = False
     for update in message.jobs:
         state.last_assigned_at = state.now if update.stage == Stage.ASSIGNED else state.last_assigned_at
         if update.stage == Stage.ASSIGNED and len(demand.waiting) < MOST_TRACKED_JOBS:
-            demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
+            since = demand.waiting.setdefault(update.job.id, demand.withdrawn.pop(update.job.id, state.now))
+            is_out_of_order |= since < state.now
         elif update.stage in (Stage.STARTED, Stage.COMPLETED):
             assigned_at = demand.waiting.pop(update.job.id, None)
             if not update.runner_name:
@@ -117,6 +119,8 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
                 _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)
                 demand.last_start_at = state.now if update.stage == Stage.STARTED else demand.last_start_at
                 touched.add(update.runner_name)
+    if is_out_of_order:  # a job that is assigned again is older than those that came meanwhile
+        demand.waiting = dict(sorted(demand.waiting.items(), key=lambda each: each[1]))
     _count_unnamed(demand, state.now)
 
 
@@ -231,6 +235,8 @@ def _runner_outcome(
             state.pods_accepted += 1
         case c.CreatePod() if failure and cause == Cause.QUOTA_EXCEEDED:
             state.quota_was_hit, state.pods_accepted, runner.over_quota = True, 0, failure.message
+        case c.Look():
+            runner.pod_was_found = not failure and runner.pod is not None and not runner.pod_gone
         case c.DeregisterRunner():
             answer = result if isinstance(result, r.RunnerDeregistered) else r.RunnerDeregistered()
             runner.deregister_answered_at, runner.deregistered = state.now, None if failure else answer

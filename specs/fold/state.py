@@ -86,6 +86,7 @@ class Runner(Struct, omit_defaults=True):
     object_gone: bool = False
     pod: PodObject | None = None  # as last seen
     pod_gone: bool = False
+    pod_was_found: bool = False  # by the last direct read
     pod_seen_at: float = 0.0
     scheduled_at: float = 0.0
     pod_deleted_at: float = 0.0

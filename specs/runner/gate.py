@@ -25,7 +25,7 @@ POD_GATE = Gate[RunnerView](
         Proof(
             "A direct read found no pod",
             when=(succeeded,),
-            unless=(guards.pod_exists,),
+            unless=(guards.pod_exists, guards.read_found_the_pod),
             where=do.look_for_pod,
         ),
         Proof(

@@ -4,7 +4,7 @@ from events.failures import MAY_HAVE_TAKEN_EFFECT, Cause
 from events.objects import Exit
 from specs.capacity.counts import Tag
 from specs.capacity.scaling import can_build_runners
-from specs.fold.calls import cause, credentials_given_up, right_is_missing
+from specs.fold.calls import cause, credentials_given_up, right_is_missing, succeeded
 from specs.fold.views import RunnerView
 from specs.kube import names
 from specs.kube.pods import DISRUPTIONS, blocks, is_gated, waits_for_node
@@ -85,6 +85,11 @@ def another_waits_for_quota(v: RunnerView) -> bool:
 
 def pod_exists(v: RunnerView) -> bool:
     return v.pod is not None
+
+
+def read_found_the_pod(v: RunnerView) -> bool:
+    """If the watch has called it gone since, that may be an old event, or the loss of its label."""
+    return succeeded(v) and v.runner.pod_was_found
 
 
 def pod_is_up(v: RunnerView) -> bool:

@@ -102,6 +102,7 @@ _LAUNCH: tuple[Phase[RunnerView], ...] = (
         P.LOCATING,
         "Its pod is read directly before it is called lost. A lost pod is never built again.",
         go(P.STARTING, when=guards.pod_exists),
+        go(P.LOCATING, when=guards.read_found_the_pod),
         go(P.ENDED, when=succeeded, do=do.record_ending),
         at(retry_time, go=P.LOCATING),
         call=do.look_for_pod,

@@ -59,8 +59,8 @@ def listener_awaits_confirmation(v: View) -> bool:
 
 def edit_may_be_partly_applied(v: View) -> bool:
     """An earlier epoch may have moved or renamed the scale set for an edit that was taken back since."""
-    spec, generation = v.accepted.spec, v.set.generation
-    unsettled = v.set.status.get("observedGeneration", generation) < generation - 1
+    spec, observed = v.accepted.spec, v.set.status.get("observedGeneration")
+    unsettled = observed is None or observed < v.set.generation - 1  # a backup has no status
     return unsettled and not v.state.registration.found and bool(spec.group or spec.scale_set_name)
 
 

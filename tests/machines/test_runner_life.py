@@ -3,6 +3,7 @@
 import pytest
 
 from events import commands as c
+from events.facts import Vanished
 from events.failures import Cause
 from events.objects import Kind
 from tests.machines.support import (
@@ -227,6 +228,18 @@ def test_a_busy_pod_that_loses_its_label_is_still_looked_after(world):
     assert_survives(world, ci, job, 300)
     world.until(lambda: not (ci.pods or ci.runners), 130)
     assert (len(created(world)), events(world, "JobLost")) == (1, [])
+
+
+def test_a_late_word_of_the_watch_does_not_overrule_the_read_that_found_a_pod(world):
+    ci = world.serve()
+    job = start_job(world, ci)
+    with world.hold(c.Look, times=1, after_effect=True):
+        unlabel(world, ci.pod_of(job))
+        world.run(5)
+    world.until(lambda: getattr(ci.log[-1].event, "seen", None))
+    world.streams[ci.key].append(only([each.event for each in ci.log if isinstance(each.event, Vanished)]))
+    assert_survives(world, ci, job, 30)
+    assert events(world, "JobLost") == []
 
 
 @pytest.mark.parametrize("up", [False, True])

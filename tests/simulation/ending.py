@@ -35,14 +35,27 @@ def true_reasons(world, scale_set):
     ):
         reasons |= {"RolloutFailing"} if image in BAD_IMAGES else set()
         reasons |= {BAD_IMAGES[last_good][1]} if last_good in BAD_IMAGES and image in BAD_IMAGES else set()
-        # No canary fits under a maximum of 0.
-        reasons |= {"Stalled", "RolloutFailing"} if scale_set.spec.get("maxRunners") == 0 else set()
+    if scale_set.spec.get("maxRunners") == 0 and "canary" in scale_set.ready.message:  # none fits
+        reasons |= {"Stalled", "RolloutFailing"} if scale_set.annotations.get(names.ROLLOUT) else set()
     # Only a probe or a new template takes a refusal back, and no probe fits under a maximum of 0.
     if scale_set.spec.get("maxRunners") == 0 and scale_set.ready.reason == "RunnerOutdated":
         reasons.add("RunnerOutdated")
     if namesakes(scale_set):
         reasons.add("InvalidSpec")
+    if any(_holds_its_places(world, each) for each in _pool_mates(world, scale_set)):
+        reasons.add("PodsRefused")
     return reasons
+
+
+def _pool_mates(world, scale_set):
+    pool, others = scale_set.annotations.get(names.POOL), world.sets.values()
+    alive = (each for each in others if pool and each is not scale_set and each.exists)
+    return [each for each in alive if each.annotations.get(names.POOL) == pool]
+
+
+def _holds_its_places(world, scale_set):
+    """Without credentials, a set cannot remove a runner that may have a job."""
+    return bool(scale_set.live_pods) and scale_set.stored_token() not in world.valid_tokens
 
 
 def _last_good_image(scale_set):

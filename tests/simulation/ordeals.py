@@ -7,7 +7,7 @@ from specs.kube import names
 from tests.simulation.moves import Moves
 from tests.simulation.users import GROUPS, User
 from tests.world.listener import PROXY_FAULTS
-from tests.world.safety import OVER_POOL
+from tests.world.safety import OVER_POOL, owner_uids
 
 _GATES = [{"name": "example.com/admission"}]
 
@@ -107,6 +107,8 @@ class Ordeals(Moves):
     def delete_by_force(self):
         if not (obj := self._one_of(self._parents())):
             return None
+        if obj["kind"] == Kind.SET and not all(map(owner_uids, self.set.runners)):
+            return None  # nothing could then remove a restored runner, or ask GitHub about it
         self._set_finalizers(obj, [])
         about = obj["metadata"]
         if self._world.cluster.peek(obj["kind"], about["namespace"], about["name"]):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from events.commands import MoveScaleSet, ReleaseChartObjects
+from events.commands import CreateRunner, MoveScaleSet, ReleaseChartObjects, RenameScaleSet
 from events.objects import Kind
 from specs.kube import names
-from tests.world import fates
+from tests.world import backup, fates
 
 
 @pytest.mark.parametrize(
@@ -104,3 +104,25 @@ def test_jobs_are_not_forgotten_when_a_session_is_ordered_again_before_it_was_dr
     world.delays_s["poll"] = 2
     world.worker.start()
     world.until_done(jobs, within=40)
+
+
+def test_a_rename_that_a_backup_never_recorded_is_undone_when_the_spec_is(world):
+    ci = world.serve(spec={"runnerScaleSetName": "ci"})
+    world.hold(RenameScaleSet, after_effect=True, times=1)
+    ci.edit(spec={"runnerScaleSetName": "other"})
+    found = ci.at_github
+    world.until(lambda: found.name == "other")
+    ci.edit(spec={"runnerScaleSetName": "ci"})
+    kept = backup.back_up(world, ci, pods=False)
+    backup.destroy(world, ci)
+    backup.restore(world, kept)
+    world.until(lambda: ci.at_github and ci.at_github.name == "ci", 180)
+
+
+def test_jobs_that_github_assigns_in_turns_are_as_old_as_their_first_assignment(world):
+    ci = world.serve(max_runners=2, annotations={"arcfold/job-wait-limit": "6m"})
+    with world.hold(CreateRunner):
+        for _ in range(3):
+            ci.queue()
+            world.run(10)
+        assert ci.until_ready("Stalled", 400) == pytest.approx(330, abs=5)

@@ -1,5 +1,6 @@
 """What a backup tool does: it keeps objects without their owners, status or identity."""
 
+from events.failures import CallFailed
 from events.objects import Kind
 from tests.world.documents import clone
 from tests.world.safety import key_of
@@ -12,10 +13,12 @@ _KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
 def back_up(world, scale_set, *, pods):
     """Without what is being deleted, or belongs to a runner that is."""
     objects = _objects(world, scale_set)
-    leaving = {each["metadata"]["name"] for each in objects if "deletionTimestamp" in each["metadata"]}
+    lasting = [each for each in objects if "deletionTimestamp" not in each["metadata"]]
+    parts = (each for each in objects if each["kind"] in (Kind.RUNNER, Kind.POD, "Secret"))
+    leaving = {each["metadata"]["name"] for each in parts if each not in lasting}
     runners = (each["metadata"] for each in objects if each["kind"] == Kind.RUNNER)
     leaving |= {each["name"] for each in runners if "finalizers" not in each}
-    kept = (each for each in objects if pods or each["kind"] != Kind.POD)
+    kept = (each for each in lasting if pods or each["kind"] != Kind.POD)
     return [_without_identity(each) for each in kept if each["metadata"]["name"] not in leaving]
 
 
@@ -34,11 +37,14 @@ def destroy(world, scale_set):
 
 
 def restore(world, backup, pause_s=0):
-    """An object that exists by then is skipped."""
+    """An object that exists by then is skipped, and so is a pod that a quota refuses."""
     for obj in backup:
         about = obj["metadata"]
         if not world.cluster.peek(obj["kind"], about["namespace"], about["name"]):
-            world.cluster.create(obj["kind"], about["namespace"], obj)
+            try:
+                world.cluster.create(obj["kind"], about["namespace"], obj)
+            except CallFailed:
+                assert obj["kind"] == Kind.POD
         if pause_s:
             world.run(pause_s)
 

@@ -93,7 +93,7 @@ class MemoryCluster:
         elif kind == "Pod":
             gated = {"conditions": [_GATED]} if obj["spec"].get("schedulingGates") else {}
             obj["status"] = {"phase": "Pending", **gated}
-        self._store(kind, None, _normalized(kind, self._mutated(obj), None))
+        self._store(kind, None, _normalized(kind, self.mutated(obj), None))
         for owner in about.get("ownerReferences", ()):
             if owner["uid"] not in self._existing_uids:
                 self._collect(owner["uid"])
@@ -173,7 +173,7 @@ class MemoryCluster:
         if self.peek(kind, ns, name):
             raise CallFailed(Cause.ALREADY_EXISTS, f"{what} already exists", 409)
 
-    def _mutated(self, obj):
+    def mutated(self, obj):
         obj = clone(obj) if self.policies else obj
         for policy in self.policies:
             policy(obj)
@@ -193,7 +193,7 @@ class MemoryCluster:
                 raise CallFailed(Cause.INVALID, "no new finalizers can be added if it is being deleted", 422)
             about = {**asked, **{key: had[key] for key in _SERVER_FIELDS if key in had}}
             new = _with_status_of(old, {**new, "metadata": about})
-        new = _normalized(kind, self._mutated(new), old)
+        new = _normalized(kind, self.mutated(new), old)
         if kind in _SCHEMAS and new.get("spec") != old.get("spec"):
             new["metadata"]["generation"] += 1
         if _is_released(new):

@@ -98,6 +98,7 @@ class Driver:
                 case Done(is_fulfilled):
                     if is_fulfilled:
                         stream.order = None
+                    self._disconnect()
                     self._poller = Poller(calls.Timing())
                     has_successor, self._has_successor = self._has_successor, False
                     return self.wake() if has_successor else None

@@ -153,8 +153,8 @@ class Safety:
         if change.kind == Kind.POD:
             self._check_pod_removal(change)
         kept = () if change.gone else about.get("finalizers", ())
-        if self._cluster.policies and not change.gone:  # it may be a policy that takes them off
-            return
+        if self._cluster.policies and not self._cluster.mutated(change.old)["metadata"].get("finalizers"):
+            return  # a policy takes them off, at any write
         if set(change.old["metadata"].get("finalizers", ())) - set(kept) and (
             left := self._still_needs(change.old)
         ):
