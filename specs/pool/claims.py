@@ -37,7 +37,7 @@ def claim_of(p: Picture) -> PoolClaim | None:
     for_jobs = min(load.for_jobs, load.servable + 1) if load.is_narrowed else load.for_jobs
     needed = max(min(for_jobs + kept, most), min(with_canary, load.maximum), count(Tag.BUSY) + kept)
     will_probe = _launches_singly(p) and not is_paused(state)
-    wanted = max(min(max(load.target, will_probe) + kept, most), needed, runners)
+    wanted = max(most if will_probe else min(load.target + kept, most), needed, runners)
     if is_winding_down(state):  # it launches nothing more
         needed, wanted = min(needed, runners), runners
     waits, probes = _waits(p, needed - runners - unused), load.is_narrowed or _launches_singly(p)

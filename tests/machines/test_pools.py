@@ -286,3 +286,14 @@ def test_a_set_outside_sends_nothing_and_a_pool_at_rest_is_quiet(world):
 def test_warm_places_are_shared_by_priority_and_then_evenly():
     claims = [PoolClaim("p", key, units=1, wanted=3, priority=int(key == "c")) for key in "abc"]
     assert Shares(7, claims, 0.0).of == {"a": 2, "b": 2, "c": 3}
+
+
+def test_a_set_that_backs_off_beside_an_idle_runner_gets_a_place_for_its_probe(world):
+    ci = member(world, "ci", min_runners=1, max_runners=2)
+    until_online(world, ci, 1)
+    with world.fail(c.RegisterRunner):
+        ci.edit(spec={"minRunners": 2})
+        ci.until_ready("ServiceUnavailable")
+        ci.edit(spec={"minRunners": 0})
+        world.run(5)
+    ci.until_ready()

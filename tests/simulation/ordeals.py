@@ -107,8 +107,8 @@ class Ordeals(Moves):
     def delete_by_force(self):
         if not (obj := self._one_of(self._parents())):
             return None
-        if obj["kind"] == Kind.SET and not all(map(owner_uids, self.set.runners)):
-            return None  # nothing could then remove a restored runner, or ask GitHub about it
+        if obj["kind"] == Kind.SET and not all(map(owner_uids, (*self.set.runners, *self.set.runner_sets))):
+            return None  # what a backup has restored would then wait for its set for ever
         self._set_finalizers(obj, [])
         about = obj["metadata"]
         if self._world.cluster.peek(obj["kind"], about["namespace"], about["name"]):

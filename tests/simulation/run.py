@@ -210,6 +210,8 @@ class Run:
             self._recorded.add(recorded)
             if change.gone:
                 self._forced.add(recorded)
+            elif change.old and not recorded and self.world.cluster.policies:  # one has erased the id
+                self._forced.add(self.world.safety.recorded_scale_set(change.old))
             if change.gone and change.actor == USER and key_of(change.new) in self.world.streams:
                 # A new id may not have been recorded yet.
                 known = self.world.worker.fold_of(key_of(change.new)).state.registration
