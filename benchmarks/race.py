@@ -22,6 +22,7 @@ SERVICE_LATENCY_S = 0.1
 # For the burst alone. A job's start wakes no poll, and ARC removes surplus runners only after an empty one.
 # With GitHub's 50 s, the burst would time that wait, and neither controller would hear of the jobs.
 BURST_POLL_HOLD_S = 2.0
+POLL_HOLD_S = Settings().poll_hold_s
 PATIENCE_S = 600.0
 
 Figures = dict[str, float]
@@ -86,7 +87,7 @@ def fresh(
     controller: Controller,
     *,
     latency_s: float = SERVICE_LATENCY_S,
-    poll_hold_s: float = Settings.poll_hold_s,
+    poll_hold_s: float = POLL_HOLD_S,
     audit: bool = False,
 ) -> Iterator[Track]:
     with Sandbox(crds=controller.crds(), audit=audit, further_rights=True) as box:

@@ -5,7 +5,7 @@ from itertools import islice
 from events.jobs import Statistics
 from specs.capacity.counts import Counts, Tag
 from specs.capacity.phases import ACTIVITY, NARROWING, SPARES, ActivityPhase, NarrowingPhase, SparesPhase
-from specs.fold.state import State
+from specs.fold.state import Demand, State
 from specs.listener.queries import may_be_a_duplicate
 from specs.pool.queries import places_left
 from specs.runner.queries import started_at
@@ -14,6 +14,7 @@ from specs.scale_set.options import bounds, is_paused, warm_while_active
 from specs.scale_set.queries import statistics
 
 MOST_SPARES = 5
+NEXT_ASSIGNMENT_S = 60.0
 
 _NO_STATISTICS = Statistics()
 
@@ -97,6 +98,18 @@ class Load:
         tolerated = self.minimum + max(github.assigned, busy) + self.spares if known else self.maximum
         tolerated = min(max(tolerated, with_probe), self.maximum)
         self.surplus = min(capacity - tolerated, without_job - counts.count(Tag.PROBE))
+
+
+def unserved_since(demand: Demand, assigned_at: float) -> float:
+    """A job that follows those that GitHub took back goes on with their wait, or a long queue would hide it."""
+    if demand.lapsed and assigned_at <= demand.lapsed[1] + NEXT_ASSIGNMENT_S:
+        return min(assigned_at, demand.lapsed[0])
+    return assigned_at
+
+
+def wait_began(state: State, counts: Counts, load: Load) -> float:
+    """What `job-wait-limit` is counted from."""
+    return unserved_since(state.demand, oldest_wait_began(state, counts, load))
 
 
 def oldest_wait_began(state: State, counts: Counts, load: Load) -> float:

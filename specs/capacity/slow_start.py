@@ -1,7 +1,7 @@
 """Reports a job that has waited too long for a pod to come up."""
 
 from specs.capacity.counts import Tag
-from specs.capacity.demand import oldest_wait_began
+from specs.capacity.demand import wait_began
 from specs.capacity.idle_audit import jobs_wait
 from specs.capacity.phases import SCHEDULING
 from specs.capacity.phases import SlowStartPhase as P
@@ -20,7 +20,7 @@ def oldest_job_is_overdue(v: View) -> bool:
 
 def job_wait_limit(v: View) -> float:
     limit = v.deadlines.job_wait_limit
-    due = oldest_wait_began(v.state, v.counts, v.load) + limit
+    due = wait_began(v.state, v.counts, v.load) + limit
     if due > v.now or v.counts.count(Tag.UNSCHEDULABLE) or v.counts.count(Tag.GATED):
         return due
     # A pod that shows no obstacle is to blame only if it has itself been starting for that long.

@@ -9,6 +9,7 @@ from events.failures import Cause, Failure
 from events.jobs import Job, JobUpdate, Stage
 from events.objects import AnyObject, Kind, PodObject
 from events.pools import PoolClaim, PoolGrant, PoolListed
+from specs.capacity.demand import unserved_since
 from specs.fold import apply_pools, inventory
 from specs.fold.state import Demand, Runner, Session, State, Track
 from specs.runner.phases import RUNNER
@@ -17,6 +18,7 @@ from specs.scale_set.repeats import Write, count_write
 MOST_TRACKED_JOBS = 10_000
 MOST_WITHDRAWN_JOBS = 200
 MOST_EARLIER_JOBS = 8
+LAPSE_S = 240.0  # GitHub takes a job back after about 300 s; one that goes sooner was cancelled
 
 _RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
 
@@ -114,6 +116,9 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
                 demand.withdrawn[update.job.id] = assigned_at
                 if len(demand.withdrawn) > MOST_WITHDRAWN_JOBS:
                     del demand.withdrawn[next(iter(demand.withdrawn))]
+                if state.now - assigned_at >= LAPSE_S and assigned_at >= demand.last_start_at:
+                    demand.lapsed = unserved_since(demand, assigned_at), state.now
+            demand.lapsed = None if update.runner_name else demand.lapsed
             # Before the lists are in, a message can name a runner that is yet to be seen.
             if update.runner_name and (update.runner_name in state.runners or not state.complete):
                 _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)

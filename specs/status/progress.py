@@ -2,7 +2,7 @@
 
 from events.notes import RecordFailure, RestoreFailure, RunnerStep
 from specs.capacity.counts import Tag
-from specs.capacity.demand import oldest_wait_began
+from specs.capacity.demand import wait_began
 from specs.capacity.phases import BUSY_AUDIT, BusyAuditPhase
 from specs.fold.calls import Effects
 from specs.fold.views import View, present
@@ -41,7 +41,7 @@ def oldest_job_is_overdue(v: View) -> bool:
 
 
 def job_wait_limit(v: View) -> float:
-    return oldest_wait_began(v.state, v.counts, v.load) + v.deadlines.job_wait_limit
+    return wait_began(v.state, v.counts, v.load) + v.deadlines.job_wait_limit
 
 
 def stall_time(v: View) -> float | None:

@@ -5,6 +5,7 @@ import pytest
 from events.commands import CreateRunner, MoveScaleSet, ReleaseChartObjects, RenameScaleSet
 from events.objects import Kind
 from specs.kube import names
+from tests.machines.support import reasons_within
 from tests.world import backup, fates
 
 
@@ -126,3 +127,13 @@ def test_jobs_that_github_assigns_in_turns_are_as_old_as_their_first_assignment(
             ci.queue()
             world.run(10)
         assert ci.until_ready("Stalled", 400) == pytest.approx(330, abs=5)
+
+
+def test_a_long_queue_whose_jobs_github_takes_back_in_turns_does_not_hide_a_stall(world):
+    ci = world.serve(max_runners=2, annotations={"arcfold/job-wait-limit": "6m"})
+    with world.hold(CreateRunner):
+        jobs = ci.queue(20)
+        assert ci.until_ready("Stalled", 400) == pytest.approx(360, abs=5)
+        assert reasons_within(world, ci, 400) == {"Stalled"}
+    world.until_done(jobs, 600)
+    assert ci.ready.reason == "Serving"
