@@ -101,7 +101,7 @@ class Load:
 
 
 def unserved_since(demand: Demand, assigned_at: float) -> float:
-    """A job that follows those that GitHub took back goes on with their wait, or a long queue would hide it."""
+    """A job that follows those that GitHub took back goes on with their wait."""
     if demand.lapsed and assigned_at <= demand.lapsed[1] + NEXT_ASSIGNMENT_S:
         return min(assigned_at, demand.lapsed[0])
     return assigned_at

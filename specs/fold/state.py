@@ -134,7 +134,7 @@ class Demand(Struct, omit_defaults=True):
     withdrawn: dict[str, float] = {}  # GitHub cancels and assigns again a job that waits too long
     last_start_at: float = 0.0
     last_withdrawal_at: float = 0.0
-    # With no start since, GitHub has taken back one job after another: the first's assignment, and the last's end.
+    # From when to when GitHub has assigned and taken back one job after another, with no start since.
     lapsed: tuple[float, float] | None = None
     unnamed_since: float = 0.0  # the statistics count more waiting jobs than messages have named
 

@@ -137,3 +137,14 @@ def test_a_long_queue_whose_jobs_github_takes_back_in_turns_does_not_hide_a_stal
         assert reasons_within(world, ci, 400) == {"Stalled"}
     world.until_done(jobs, 600)
     assert ci.ready.reason == "Serving"
+
+
+def test_a_pod_that_came_and_went_before_the_watch_brought_its_runner_is_missed(world):
+    ci = world.serve()
+    world.watcher.pause(Kind.RUNNER)
+    jobs = ci.queue()
+    world.until(lambda: ci.pods)
+    world.kubelet.preempt(ci.pods[0])
+    world.run(2)
+    world.watcher.resume()
+    world.until_done(jobs, 30)

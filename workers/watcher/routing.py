@@ -14,6 +14,7 @@ from events.objects import (
     Kind,
     ListenerObject,
     PodObject,
+    Ref,
     RunnerObject,
     RunnerSetObject,
     SetObject,
@@ -65,6 +66,8 @@ class Router:
         self._departed = FIFOCache[_Id, str](_DEPARTED_ROUTES)  # for children whose watch lags behind
         self._waiting: dict[_Id, dict[_Id, Sighting]] = {}  # by the parent that they wait for
         self._awaited_parent: dict[_Id, _Id] = {}
+        # Those that went while they waited. A fold may know them from the answer to their creation.
+        self._went_unrouted = FIFOCache[_Id, list[Ref]](_DEPARTED_ROUTES)
         self._versions = dict.fromkeys(Kind, 0)
         self._has_listed = False
 
@@ -169,10 +172,14 @@ class Router:
             deliveries[key].events += _changes(known, sighting)
         for child in list(self._waiting.get(sighting.id, {}).values()):
             self._update(child, deliveries)
+        deliveries[key].events += map(Vanished, self._went_unrouted.pop(sighting.id, ()))
         return key
 
     def _remove(self, sighting: Sighting, key: str | None, deliveries: Deliveries) -> None:
         if key is None:
+            if parent := self._awaited_parent.get(sighting.id):
+                its_own = self._went_unrouted.pop(sighting.id, ())
+                self._went_unrouted.setdefault(parent, []).extend((sighting.object.ref, *its_own))
             self._dequeue(sighting.id)
             return
         deliveries[key].events.append(Vanished(sighting.object.ref))
