@@ -169,15 +169,30 @@ def test_a_pod_that_starts_late_serves_its_job(world, fate):
 
 def test_an_unschedulable_pod_is_reported_once_a_job_has_waited_five_minutes(world):
     ci = world.serve(annotations=FIXED)
-    world.kubelet.set_fate(fates.Unschedulable())
+    no_node = world.kubelet.set_fate(fates.Unschedulable())
     first = only(ci.queue())
     world.run(5)
     assert "Insufficient cpu" in only(ci.runners)["status"]["message"]
     assert ci.until_ready("PodsNotStarting", 300) > 290
     assert "Insufficient cpu" in ci.ready.message
     ci.queue()
+    world.cancel(first)  # as GitHub does by itself at about this time
+    world.run(30)
+    assert ci.ready.reason == "PodsNotStarting"
+    no_node.clear()
+    ci.until_ready(within=15)
+
+
+@pytest.mark.parametrize(("waited_s", "pause_s"), [(200, 0), (280, 90)], ids=["early", "long ago"])
+def test_a_job_that_was_cancelled_does_not_shorten_the_patience_with_the_next(world, waited_s, pause_s):
+    ci = world.serve(annotations=FIXED)
+    world.kubelet.set_fate(fates.Unschedulable())
+    first = only(ci.queue())
+    world.run(waited_s)
     world.cancel(first)
-    ci.until_ready(within=2)
+    world.run(pause_s)
+    ci.queue()
+    assert ci.until_ready("PodsNotStarting", 310) > 290
 
 
 @pytest.mark.parametrize("fate", [fates.Unschedulable(), fates.SlowStart(24 * 3600)])
