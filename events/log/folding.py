@@ -15,6 +15,8 @@ from events.log.scripts import epoch_began
 from events.log.store import Argument, Store, milliseconds, read_entry
 from events.pools import PoolMessage, addressee
 
+BACKLOG = 16  # with this many calls open, a set loses nothing by hearing of them a moment later
+
 _FAR_BEHIND = 5000  # entries; beyond this, loading the checkpoint is cheaper than catching up
 _CHECKPOINT_BYTES = 256 * 1024
 _CRASHES_FORGOTTEN_S = 600
@@ -129,6 +131,7 @@ class Lease:
             milliseconds(self._retention.seconds),
             commit.summary,
             "" if (level := commit.level) is None else f"{level.idle} {level.starting} {level.has_jobs:d}",
+            BACKLOG,
             len(commit.messages),
             *(part for each in commit.messages for part in (addressee(each), encode(each))),
             *commit.calls,

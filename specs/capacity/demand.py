@@ -14,6 +14,7 @@ from specs.scale_set.options import bounds, is_paused, warm_while_active
 from specs.scale_set.queries import statistics
 
 MOST_SPARES = 5
+LAPSE_S = 240.0  # GitHub takes a job back after about 300 s; one that goes sooner was cancelled
 NEXT_ASSIGNMENT_S = 60.0
 
 _NO_STATISTICS = Statistics()
@@ -98,6 +99,11 @@ class Load:
         tolerated = self.minimum + max(github.assigned, busy) + self.spares if known else self.maximum
         tolerated = min(max(tolerated, with_probe), self.maximum)
         self.surplus = min(capacity - tolerated, without_job - counts.count(Tag.PROBE))
+
+
+def has_lapsed_unserved(demand: Demand, assigned_at: float, withdrawn_at: float) -> bool:
+    """GitHub took the job back, and no other started while it waited."""
+    return withdrawn_at - assigned_at >= LAPSE_S and assigned_at >= demand.last_start_at
 
 
 def unserved_since(demand: Demand, assigned_at: float) -> float:

@@ -9,7 +9,7 @@ from events.failures import Cause, Failure
 from events.jobs import Job, JobUpdate, Stage
 from events.objects import AnyObject, Kind, PodObject
 from events.pools import PoolClaim, PoolGrant, PoolListed
-from specs.capacity.demand import unserved_since
+from specs.capacity.demand import has_lapsed_unserved, unserved_since
 from specs.fold import apply_pools, inventory
 from specs.fold.state import Demand, Runner, Session, State, Track
 from specs.runner.phases import RUNNER
@@ -18,7 +18,6 @@ from specs.scale_set.repeats import Write, count_write
 MOST_TRACKED_JOBS = 10_000
 MOST_WITHDRAWN_JOBS = 200
 MOST_EARLIER_JOBS = 8
-LAPSE_S = 240.0  # GitHub takes a job back after about 300 s; one that goes sooner was cancelled
 
 _RUNNER_KINDS = (Kind.POD, Kind.RUNNER)
 
@@ -111,22 +110,28 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
         elif update.stage in (Stage.STARTED, Stage.COMPLETED):
             assigned_at = demand.waiting.pop(update.job.id, None)
             if not update.runner_name:
-                demand.last_withdrawal_at = state.now
-            if assigned_at and not update.runner_name:
-                demand.withdrawn[update.job.id] = assigned_at
-                if len(demand.withdrawn) > MOST_WITHDRAWN_JOBS:
-                    del demand.withdrawn[next(iter(demand.withdrawn))]
-                if state.now - assigned_at >= LAPSE_S and assigned_at >= demand.last_start_at:
-                    demand.lapsed = unserved_since(demand, assigned_at), state.now
-            demand.lapsed = None if update.runner_name else demand.lapsed
+                _withdrawal(demand, update.job.id, assigned_at, state.now)
+                continue
+            demand.lapsed = None
             # Before the lists are in, a message can name a runner that is yet to be seen.
-            if update.runner_name and (update.runner_name in state.runners or not state.complete):
+            if update.runner_name in state.runners or not state.complete:
                 _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)
                 demand.last_start_at = state.now if update.stage == Stage.STARTED else demand.last_start_at
                 touched.add(update.runner_name)
     if is_out_of_order:  # a job that is assigned again is older than those that came meanwhile
         demand.waiting = dict(sorted(demand.waiting.items(), key=lambda each: each[1]))
     _count_unnamed(demand, state.now)
+
+
+def _withdrawal(demand: Demand, job_id: str, assigned_at: float | None, now: float) -> None:
+    demand.last_withdrawal_at = now
+    if not assigned_at:
+        return
+    demand.withdrawn[job_id] = assigned_at
+    if len(demand.withdrawn) > MOST_WITHDRAWN_JOBS:
+        del demand.withdrawn[next(iter(demand.withdrawn))]
+    if has_lapsed_unserved(demand, assigned_at, now):
+        demand.lapsed = unserved_since(demand, assigned_at), now
 
 
 def _count_unnamed(demand: Demand, now: float) -> None:

@@ -206,12 +206,13 @@ class Run:
 
     def _notice_record(self, change):
         if change.kind == Kind.SET:
-            recorded = self.world.safety.recorded_scale_set(change.new)
+            recorded_in = self.world.safety.recorded_scale_set
+            recorded = recorded_in(change.new)
             self._recorded.add(recorded)
             if change.gone:
                 self._forced.add(recorded)
-            elif change.old and not recorded and self.world.cluster.policies:  # one has erased the id
-                self._forced.add(self.world.safety.recorded_scale_set(change.old))
+            elif change.old and not recorded and not recorded_in(self.world.cluster.mutated(change.old)):
+                self._forced.add(recorded_in(change.old))  # a policy has erased the id
             if change.gone and change.actor == USER and key_of(change.new) in self.world.streams:
                 # A new id may not have been recorded yet.
                 known = self.world.worker.fold_of(key_of(change.new)).state.registration

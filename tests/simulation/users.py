@@ -212,17 +212,14 @@ class User:
 
     def restore(self):
         """The cluster is lost, and the set comes back from a backup without owners or status."""
-        world, is_whole = (
-            self._world,
-            self.set.exists and "deletionTimestamp" not in self.set.object["metadata"],
-        )
+        world = self._world
+        is_whole = self.set.exists and "deletionTimestamp" not in self.set.object["metadata"]
         if not is_whole or not self._can_create() or not world.worker.running:
             return None
         kept = backup.back_up(world, self.set, pods=(pods := self._random.random() < 0.5))
+        # Those of an earlier release may be terminating, and the set would come back without rights.
         if not {"Role", "RoleBinding"} <= {each["kind"] for each in kept}:
-            return (
-                None  # those of an earlier release are terminating, so the set would come back without rights
-            )
+            return None
         for obj in kept:
             obj["metadata"]["finalizers"] = [
                 each for each in obj["metadata"].get("finalizers", ()) if each != FOREIGN_FINALIZER

@@ -1,6 +1,6 @@
 """What a backup tool does: it keeps objects without their owners, status or identity."""
 
-from events.failures import CallFailed
+from events.failures import CallFailed, Cause
 from events.objects import Kind
 from tests.world.documents import clone
 from tests.world.safety import key_of
@@ -43,8 +43,9 @@ def restore(world, backup, pause_s=0):
         if not world.cluster.peek(obj["kind"], about["namespace"], about["name"]):
             try:
                 world.cluster.create(obj["kind"], about["namespace"], obj)
-            except CallFailed:
-                assert obj["kind"] == Kind.POD
+            except CallFailed as refusal:
+                if refusal.failure.cause != Cause.QUOTA_EXCEEDED:
+                    raise
         if pause_s:
             world.run(pause_s)
 

@@ -12,6 +12,7 @@ from events.commands import Call, MarkPod, RecordEvent, ServiceCall
 from events.facts import Outcome
 from events.failures import Cause, Failure
 from events.log import Store
+from events.log.folding import BACKLOG
 from events.log.working import Claim, answer_calls
 from specs.fold.engine import Dispatch
 from workers.process import health
@@ -29,7 +30,6 @@ LANES = {
     KUBERNETES: Limits(per_set=8, overall=24, background=8, hard=256),
 }
 
-_BACKLOG = 16  # with this many calls open, a set loses nothing by hearing of them a moment later
 _GATHER_S = 0.15  # a set's fold writes its outcomes sooner, when it is ready for them
 _OUTCOMES_PER_SCRIPT = 200
 _RETRY_S = 0.25
@@ -73,7 +73,7 @@ class Calls:
 
     def has_backlog(self, key: str, epoch: str, worker: str) -> bool:
         fences = self._fences.get((key, epoch, worker))
-        return fences is not None and fences.open >= _BACKLOG
+        return fences is not None and fences.open >= BACKLOG
 
     def write_outcomes(self) -> None:
         """Runs until `close`. What gathers during one write goes into the next."""
@@ -132,7 +132,7 @@ class Calls:
             if not fences.open:
                 del self._fences[claim.key, claim.epoch, claim.worker]
             self._answers.append((claim, outcome))
-            self._is_awaited |= fences.open < _BACKLOG
+            self._is_awaited |= fences.open < BACKLOG
             if self._is_awaited or len(self._answers) == 1:
                 self._changed.notify_all()
 

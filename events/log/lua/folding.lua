@@ -2,7 +2,6 @@
 
 local key, worker, token = arg(), arg(), arg()
 local meta = meta_of(key)
-local FEW_CALLS = 16
 
 local function holds_lease()
   if not is_served(key) then return false end
@@ -104,7 +103,7 @@ end
 function script.commit()
   local start, decision, checkpoint, order, deadline = arg(), arg(), arg(), arg(), arg()
   local polls, retired, afterwards, keep_ms, summary = arg() == '1', arg() == '1', arg(), number(), arg()
-  local level, epoch = arg(), holds_lease()
+  local level, backlog, epoch = arg(), number(), holds_lease()
   if not epoch then return false end
   if level ~= '' then replace_level(level) end
   local unread = tonumber(call('HGET', meta, 'position')) >= position_of(start)
@@ -133,7 +132,7 @@ function script.commit()
   release()
   if unread then
     -- A set with many calls open gives way to the others: its next urgent outcome brings it forward.
-    ask_for_job(key, call('HGET', meta, 'job_urgent') == '1' and call('HLEN', outbox_of(key)) < FEW_CALLS)
+    ask_for_job(key, call('HGET', meta, 'job_urgent') == '1' and call('HLEN', outbox_of(key)) < backlog)
   elseif retired and call('EXISTS', outbox_of(key)) == 0 then
     retire(key, keep_ms)
   end
