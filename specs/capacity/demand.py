@@ -15,7 +15,7 @@ from specs.scale_set.queries import statistics
 
 MOST_SPARES = 5
 LAPSE_S = 240.0  # GitHub takes a job back after about 300 s; one that goes sooner was cancelled
-NEXT_ASSIGNMENT_S = 60.0
+NEXT_ASSIGNMENT_S = 10.0  # after a longer break, no queue waits behind that job
 
 _NO_STATISTICS = Statistics()
 

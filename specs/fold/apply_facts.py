@@ -112,7 +112,8 @@ def _message(state: State, message: f.MessageReceived, touched: set[str]) -> Non
             if not update.runner_name:
                 _withdrawal(demand, update.job.id, assigned_at, state.now)
                 continue
-            demand.lapsed = None
+            if update.stage == Stage.STARTED or assigned_at:
+                demand.lapsed = None
             # Before the lists are in, a message can name a runner that is yet to be seen.
             if update.runner_name in state.runners or not state.complete:
                 _job_on_runner(inventory.runner_named(state, update.runner_name), update, state.now)
@@ -181,6 +182,8 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
     touched.add(subject)
     if not failure and isinstance(request, Write):
         count_write(state, request)
+    if isinstance(request, c.Update):  # even a failed one may have replaced what was accepted
+        state.rewrites.pop(request.ref.kind, None)
     if machine == RUNNER:
         _runner_outcome(state, state.runners[subject], request, outcome.result, failure)
     elif isinstance(outcome.result, r.ScaleSetFound) and isinstance(request, c.ServiceCall):

@@ -70,7 +70,7 @@ def plan_of(state: State) -> Plan:
     if not current:
         return Plan(runner_set)
     retried = state.runner_sets[current.name].probed_revision == current.revision
-    overruled = was_accepted(state, current, runner_set) and runner_set_can_serve(current, runner_set)
+    overruled = was_accepted(state, runner_set) and runner_set_can_serve(current, runner_set)
     meta_drift = current.runner_meta != runner_set.runner_meta and not overruled
     spec_drift = current.spec != runner_set.spec and not overruled
     own_drift = any(metadata.changes(current.meta, runner_set.meta)) and not overruled
@@ -90,7 +90,7 @@ def needs_replacing(listener: ListenerObject, wanted: WantedListener) -> bool:
 
 def has_drifted(state: State, listener: ListenerObject, wanted: WantedListener) -> bool:
     differs = listener.spec != wanted.spec or any(metadata.changes(listener.meta, wanted.meta))
-    return differs and (needs_replacing(listener, wanted) or not was_accepted(state, listener, wanted))
+    return differs and (needs_replacing(listener, wanted) or not was_accepted(state, wanted))
 
 
 def runner_set_can_serve(has: RunnerSetObject, wanted: WantedRunnerSet) -> bool:
@@ -98,22 +98,19 @@ def runner_set_can_serve(has: RunnerSetObject, wanted: WantedRunnerSet) -> bool:
     return has.spec.template.has_runner and identity == (wanted.spec.scale_set_id, wanted.spec.access.url)
 
 
-def was_accepted(
-    state: State, has: RunnerSetObject | ListenerObject, wanted: WantedRunnerSet | WantedListener
-) -> bool:
-    """We have asked for this, and have accepted what the cluster made of it."""
+def was_accepted(state: State, wanted: WantedRunnerSet | WantedListener) -> bool:
+    """We have last asked for this, and have accepted what the cluster made of it."""
     accepted = state.rewrites.get(Kind.LISTENER if isinstance(wanted, WantedListener) else Kind.RUNNER_SET)
-    return accepted is not None and accepted == rewrite_digest(has, wanted)
+    return accepted is not None and accepted == digest_of(wanted)
 
 
 def wanted_digest(plan: Plan, kind: str) -> str:
     wanted = plan.listener if kind == Kind.LISTENER else plan.runner_set
-    return digest({"wanted": msgspec.to_builtins(wanted)}) if wanted else ""
+    return digest_of(wanted) if wanted else ""
 
 
-def rewrite_digest(has: RunnerSetObject | ListenerObject, wanted: WantedRunnerSet | WantedListener) -> str:
-    """Of both, since the same thing may be wanted again after the object was given another spec."""
-    return digest(msgspec.to_builtins({"wanted": wanted, "kept": has.spec}))
+def digest_of(wanted: WantedRunnerSet | WantedListener) -> str:
+    return digest({"wanted": msgspec.to_builtins(wanted)})
 
 
 def _runner_set(

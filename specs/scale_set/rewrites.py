@@ -2,7 +2,7 @@
 
 from events import commands as c
 from events.notes import AcceptRewrite, ReportRepeat
-from events.objects import Kind, ListenerObject
+from events.objects import Kind
 from specs.fold.calls import Effects
 from specs.fold.views import View, present
 from specs.listener.queries import live_listeners
@@ -21,13 +21,14 @@ def a_write_was_undone(v: View) -> bool:
 
 def runner_set_serves_as_it_was_kept(v: View) -> bool:
     has, wanted = v.picture.current, v.plan.runner_set
-    if not has or not wanted or v.plan.runner_set_in_step or desired.was_accepted(v.state, has, wanted):
+    if not has or not wanted or v.plan.runner_set_in_step or desired.was_accepted(v.state, wanted):
         return False
     return _was_overruled(v, Kind.RUNNER_SET) and desired.runner_set_can_serve(has, wanted)
 
 
 def listener_serves_as_it_was_kept(v: View) -> bool:
-    has, wanted = _listener(v), v.plan.listener
+    wanted = v.plan.listener
+    has = next((each for each in live_listeners(v.state) if wanted and each.name == wanted.name), None)
     if not has or not wanted or not _was_overruled(v, Kind.LISTENER):
         return False
     return desired.has_drifted(v.state, has, wanted) and not desired.needs_replacing(has, wanted)
@@ -40,19 +41,11 @@ def report_undone_write(v: View) -> Effects:
 
 
 def accept_runner_set(v: View) -> Effects:
-    has, wanted = present(v.picture.current), present(v.plan.runner_set)
-    yield AcceptRewrite(Kind.RUNNER_SET, desired.rewrite_digest(has, wanted))
+    yield AcceptRewrite(Kind.RUNNER_SET, desired.digest_of(present(v.plan.runner_set)))
 
 
 def accept_listener(v: View) -> Effects:
-    yield AcceptRewrite(
-        Kind.LISTENER, desired.rewrite_digest(present(_listener(v)), present(v.plan.listener))
-    )
-
-
-def _listener(v: View) -> ListenerObject | None:
-    wanted = v.plan.listener
-    return next((each for each in live_listeners(v.state) if wanted and each.name == wanted.name), None)
+    yield AcceptRewrite(Kind.LISTENER, desired.digest_of(present(v.plan.listener)))
 
 
 def _unreported(v: View) -> tuple[str, str] | None:

@@ -183,7 +183,7 @@ def test_an_unschedulable_pod_is_reported_once_a_job_has_waited_five_minutes(wor
     ci.until_ready(within=15)
 
 
-@pytest.mark.parametrize(("waited_s", "pause_s"), [(200, 0), (280, 90)], ids=["early", "long ago"])
+@pytest.mark.parametrize(("waited_s", "pause_s"), [(200, 0), (280, 20)], ids=["early", "before a pause"])
 def test_a_job_that_was_cancelled_does_not_shorten_the_patience_with_the_next(world, waited_s, pause_s):
     ci = world.serve(annotations=FIXED)
     world.kubelet.set_fate(fates.Unschedulable())

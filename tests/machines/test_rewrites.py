@@ -6,6 +6,7 @@ from events.failures import Cause
 from events.objects import Kind
 from specs.kube.parse import DEEPEST_SPEC
 from tests.machines.support import (
+    created,
     delete,
     events,
     image_of,
@@ -161,3 +162,34 @@ def test_going_back_to_a_template_whose_rewrite_was_accepted_is_an_edit_like_any
         world.run(30)
         assert image_of(only(ci.pods)) == image
     assert not any("image" in each.message for each in events(world, "WriteRefused"))
+
+
+def test_a_policy_that_adds_to_every_write_does_not_make_jobs_replace_the_warm_runners(world):
+    def add_a_toleration(obj):
+        if obj["kind"] == Kind.RUNNER_SET:
+            obj["spec"]["ephemeralRunnerSpec"]["spec"].setdefault("tolerations", []).append({"key": "ci"})
+
+    world.cluster.policies.append(add_a_toleration)
+    ci = world.serve(min_runners=3)
+    world.run(120)
+    world.clear_records()
+    for _ in range(5):
+        world.until_done(ci.queue())
+        world.run(700)
+    assert len(created(world)) == 5
+
+
+def test_going_back_to_runner_labels_whose_rewrite_was_accepted_restores_them(world):
+    def label(team):
+        ci.edit(spec={"ephemeralRunnerMetadata": {"labels": {"team": team}}})
+        world.run(60)
+
+    world.cluster.policies.append(
+        policies.HARMLESS["the label app.kubernetes.io/part-of of its EphemeralRunnerSet"]
+    )
+    ci = world.serve(min_runners=1)
+    label("a")
+    world.cluster.policies.clear()
+    label("b")
+    label("a")
+    assert only(ci.runner_sets)["spec"]["ephemeralRunnerMetadata"]["labels"]["team"] == "a"

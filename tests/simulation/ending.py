@@ -42,7 +42,7 @@ def true_reasons(world, scale_set):
         reasons.add("RunnerOutdated")
     if namesakes(scale_set):
         reasons.add("InvalidSpec")
-    if any(_holds_its_places(world, each) for each in _pool_mates(world, scale_set)):
+    if _is_kept_out_of_its_pool(world, scale_set):
         reasons.add("PodsRefused")
     return reasons
 
@@ -53,9 +53,11 @@ def _pool_mates(world, scale_set):
     return [each for each in alive if each.annotations.get(names.POOL) == pool]
 
 
-def _holds_its_places(world, scale_set):
+def _is_kept_out_of_its_pool(world, scale_set):
     """Without credentials, a set cannot remove a runner that may have a job."""
-    return bool(scale_set.live_pods) and scale_set.stored_token() not in world.valid_tokens
+    mates = _pool_mates(world, scale_set)
+    held = sum(len(each.live_pods) for each in mates if each.stored_token() not in world.valid_tokens)
+    return held > 0 and held >= world.controller_settings.pools.get(scale_set.annotations[names.POOL], 0)
 
 
 def _last_good_image(scale_set):

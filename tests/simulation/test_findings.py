@@ -5,7 +5,7 @@ import pytest
 from events.commands import CreateRunner, MoveScaleSet, ReleaseChartObjects, RenameScaleSet
 from events.objects import Kind
 from specs.kube import names
-from tests.machines.support import reasons_within
+from tests.machines.support import reasons_within, start_job
 from tests.world import backup, fates
 
 
@@ -148,3 +148,13 @@ def test_a_pod_that_came_and_went_before_the_watch_brought_its_runner_is_missed(
     world.run(2)
     world.watcher.resume()
     world.until_done(jobs, 30)
+
+
+def test_the_end_of_an_old_job_does_not_hide_the_stall_of_a_long_queue(world):
+    ci = world.serve(max_runners=3, annotations={"arcfold/job-wait-limit": "6m"})
+    job = start_job(world, ci)
+    with world.hold(CreateRunner):
+        ci.queue(30)
+        ci.until_ready("Stalled", 400)
+        world.finish(job)
+        assert reasons_within(world, ci, 400) == {"Stalled"}
