@@ -13,6 +13,7 @@ WRITERS = frozenset({SET_STATUS, LISTENER_STATUS, REPLICAS, RUNNER_SET_STATUS, R
 class PublishPhase(StrEnum):
     UNWRITTEN = "Unwritten"
     PUBLISHING = "Publishing"
+    AWAITING_JOB = "AwaitingJob"
     YIELDING = "Yielding"
     YIELDING_AGAIN = "YieldingAgain"
 

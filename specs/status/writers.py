@@ -22,8 +22,10 @@ V = TypeVar("V", bound=View)
 
 COUNTER_PAUSE_S = 1.0
 PENDING_PAUSE_S = 3.0
+JOB_NEWS_S = 5.0
 NEW_EPOCH_PAUSE_S = 3.0
 MOST_REPEATS = 3
+MANY_JOBS = 8  # with fewer waiting, a prompt status is worth its write
 MANY_LAUNCHES = 32
 YIELD_S = 5.0
 LONGEST_YIELD_S = 20.0  # from the runner's creation
@@ -95,6 +97,17 @@ def launches_go_first(v: RunnerView) -> bool:
 def yield_end(v: RunnerView) -> float:
     end = 0.0 if _is_in_trouble(v) else min(v.since + YIELD_S, v.runner.first_seen + LONGEST_YIELD_S)
     return max(end, runner_status_time(v))
+
+
+def a_job_is_on_its_way(v: RunnerView) -> bool:
+    return len(v.state.demand.waiting) >= MANY_JOBS and v.now < job_news_time(v)
+
+
+def job_news_time(v: RunnerView) -> float:
+    """A job's start wakes no poll, so it is heard of some seconds late."""
+    runner = v.runner
+    is_worth_waiting = runner.up_at and not (runner.job or runner.ending or _is_in_trouble(v))
+    return runner.up_at + JOB_NEWS_S if is_worth_waiting and runner.planned else 0.0
 
 
 def _is_in_trouble(v: RunnerView) -> bool:
@@ -192,6 +205,12 @@ def _set_status(v: View) -> dict[str, Any]:
     return fields.of_set(v.picture, _shown(v, v.set))
 
 
+_AWAIT_JOB = at(
+    runner_status_time,
+    go=P.AWAITING_JOB,
+    when=(a_job_is_on_its_way, runner_status_is_stale),
+    unless=launches_go_first,
+)
 _WRITE_OR_YIELD = (
     at(runner_status_time, go=P.PUBLISHING, when=runner_status_is_stale, unless=launches_go_first),
     at(runner_status_time, go=P.YIELDING, when=runner_status_is_stale),
@@ -200,12 +219,18 @@ _WRITE_AFTER_YIELDING = at(yield_end, go=P.PUBLISHING, when=runner_status_is_sta
 RUNNER_STATUS_MACHINE = Machine[RunnerView](
     RUNNER_STATUS,
     "Shows a runner's phase, registration and job.",
-    Phase(P.UNWRITTEN, "Nothing has been written in this epoch.", *_WRITE_OR_YIELD),
+    Phase(P.UNWRITTEN, "Nothing has been written in this epoch.", _AWAIT_JOB, *_WRITE_OR_YIELD),
     Phase(
         P.PUBLISHING,
         "A write is out or answered, and another follows each change.",
+        _AWAIT_JOB,
         *_WRITE_OR_YIELD,
         call=write_runner_status,
+    ),
+    Phase(
+        P.AWAITING_JOB,
+        "Its pod has just come up while many jobs wait, so one write can show it with its job.",
+        at(job_news_time, go=P.PUBLISHING, when=runner_status_is_stale),
     ),
     Phase(
         P.YIELDING,

@@ -1,10 +1,11 @@
-"""While many launches wait, young runners' statuses wait for them. Nothing else does."""
+"""In a burst, young runners' statuses wait for the launches and for their jobs. Nothing else does."""
 
 import pytest
 
 from events import commands as c
+from events.objects import Kind
 from specs.kube import names
-from specs.status.writers import LONGEST_YIELD_S, YIELD_S
+from specs.status.writers import JOB_NEWS_S, LONGEST_YIELD_S, MANY_JOBS, YIELD_S
 from tests.machines.support import labels, until_online
 from tests.world import fates
 
@@ -52,3 +53,27 @@ def test_trouble_is_shown_in_the_middle_of_a_burst(world):
     with world.hold(c.RegisterRunner):
         ci.queue(JOBS, duration_s=None)
         world.until(lambda: sum("reason" in each.get("status", {}) for each in ci.runners) == WARM, within=4)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "start_s", "writes_each"),
+    [(MANY_JOBS - 1, 0.2, 2), (MANY_JOBS, 0.2, 1), (MANY_JOBS, 10, 2)],
+    ids=["few jobs", "many", "many, and Pending is shown first"],
+)
+def test_among_many_jobs_one_write_shows_a_runner_and_its_job(world, jobs, start_s, writes_each):
+    ci = world.serve()
+    world.kubelet.set_fate(fates.SlowStart(start_s))
+    world.settings.start_wakes_poll, world.settings.started_message_delay_s = True, 3
+    world.clear_records()
+    ci.queue(jobs, duration_s=None)
+    world.until(lambda: shown(ci) == jobs, within=start_s + JOB_NEWS_S + 2)
+    patches = [each for each in world.writes if (each.verb, each.kind) == ("patch", Kind.RUNNER)]
+    assert len(patches) == jobs * writes_each
+
+
+def test_a_runner_whose_job_is_not_reported_is_shown_without_it(world):
+    ci = world.serve()
+    world.settings.started_message_delay_s = 600
+    ci.queue(MANY_JOBS, duration_s=None)
+    world.run(JOB_NEWS_S + 2)
+    assert [each["status"]["phase"] for each in ci.runners] == ["Running"] * MANY_JOBS
