@@ -127,6 +127,8 @@ def test_jobs_that_github_assigns_in_turns_are_as_old_as_their_first_assignment(
             ci.queue()
             world.run(10)
         assert ci.until_ready("Stalled", 400) == pytest.approx(330, abs=5)
+    oldest, other = ci.fold.state.demand.waiting.values()
+    assert oldest < other
 
 
 def test_a_long_queue_whose_jobs_github_takes_back_in_turns_does_not_hide_a_stall(world):
