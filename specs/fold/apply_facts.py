@@ -13,7 +13,7 @@ from specs.capacity.demand import has_lapsed_unserved, unserved_since
 from specs.fold import apply_pools, inventory
 from specs.fold.state import Demand, Runner, Session, State, Track
 from specs.runner.phases import RUNNER
-from specs.scale_set.repeats import Write, count_write
+from specs.scale_set.repeats import Write, count_write, forget_rewrite
 
 MOST_TRACKED_JOBS = 10_000
 MOST_WITHDRAWN_JOBS = 200
@@ -180,10 +180,10 @@ def _outcome(state: State, outcome: f.Outcome, touched: set[str]) -> None:
     if failure and isinstance(request, c.ServiceCall):
         _note_failed_call(state, request, failure)
     touched.add(subject)
+    if isinstance(request, c.Update):
+        forget_rewrite(state, request)
     if not failure and isinstance(request, Write):
         count_write(state, request)
-    if isinstance(request, c.Update):  # even a failed one may have replaced what was accepted
-        state.rewrites.pop(request.ref.kind, None)
     if machine == RUNNER:
         _runner_outcome(state, state.runners[subject], request, outcome.result, failure)
     elif isinstance(outcome.result, r.ScaleSetFound) and isinstance(request, c.ServiceCall):

@@ -3,7 +3,6 @@
 import msgspec
 
 from events.commands import DropSession, HoldSession
-from events.objects import Kind
 from specs.capacity.advertised import advertised
 from specs.capacity.counts import Tag
 from specs.fold.calls import Effects
@@ -92,8 +91,7 @@ def _order(v: View) -> HoldSession | None:
         if listener.stopped or (spec.image and not state.listeners[listener.name].evicted):
             continue
         # A listener that a policy rewrites is kept as it is, so its maximum may not be the set's.
-        maximum = bounds(state)[1] if Kind.LISTENER in state.rewrites else spec.max_runners
-        order = HoldSession(spec.access, spec.scale_set_id, advertised(v.picture, maximum))
+        order = HoldSession(spec.access, spec.scale_set_id, advertised(v.picture, bounds(state)[1]))
         recorded = "" if session_id_is_known(state) else listener.status.get("sessionId", "")
         return msgspec.structs.replace(order, session_id=_known_id(v, order) or recorded)
     return None

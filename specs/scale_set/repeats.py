@@ -33,6 +33,13 @@ def count_write(state: State, write: Write) -> None:
     state.repeats[key].wanted = wanted_digest(plan_of(state), kind)
 
 
+def forget_rewrite(state: State, update: c.Update) -> None:
+    """Even an update that failed may have replaced what was accepted."""
+    state.rewrites.pop(update.ref.kind, None)
+    if repeat := state.repeats.get(key_of(c.Update, update.ref.kind)):
+        repeat.wanted = ""
+
+
 def repeat_time(state: State, call: type[Write], kind: Kind) -> float:
     """An edit or a request to retry ends the pause."""
     repeat = state.repeats.get(key_of(call, kind))

@@ -22,7 +22,7 @@ V = TypeVar("V", bound=View)
 
 COUNTER_PAUSE_S = 1.0
 PENDING_PAUSE_S = 3.0
-JOB_NEWS_S = 5.0
+JOB_NEWS_S = 5.0  # a job's start wakes no poll, so it is heard of late
 NEW_EPOCH_PAUSE_S = 3.0
 MOST_REPEATS = 3
 MANY_JOBS = 8  # with fewer waiting, a prompt status is worth its write
@@ -104,7 +104,7 @@ def a_job_is_on_its_way(v: RunnerView) -> bool:
 
 
 def job_news_time(v: RunnerView) -> float:
-    """A job's start wakes no poll, so it is heard of some seconds late."""
+    """The end of the wait for its job, which has passed if there is anything else to show."""
     runner = v.runner
     is_worth_waiting = runner.up_at and not (runner.job or runner.ending or _is_in_trouble(v))
     return runner.up_at + JOB_NEWS_S if is_worth_waiting and runner.planned else 0.0

@@ -66,7 +66,7 @@ def test_among_many_jobs_one_write_shows_a_runner_and_its_job(world, jobs, start
     world.settings.start_wakes_poll, world.settings.started_message_delay_s = True, 3
     world.clear_records()
     ci.queue(jobs, duration_s=None)
-    world.until(lambda: shown(ci) == jobs, within=start_s + JOB_NEWS_S + 2)
+    world.until(lambda: shown(ci) == jobs, within=start_s + JOB_NEWS_S - 0.2)
     patches = [each for each in world.writes if (each.verb, each.kind) == ("patch", Kind.RUNNER)]
     assert len(patches) == jobs * writes_each
 

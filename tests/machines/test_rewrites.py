@@ -2,6 +2,7 @@
 
 import pytest
 
+from events.commands import Update
 from events.failures import Cause
 from events.objects import Kind
 from specs.kube.parse import DEEPEST_SPEC
@@ -193,3 +194,27 @@ def test_going_back_to_runner_labels_whose_rewrite_was_accepted_restores_them(wo
     label("b")
     label("a")
     assert only(ci.runner_sets)["spec"]["ephemeralRunnerMetadata"]["labels"]["team"] == "a"
+
+
+def test_going_back_to_an_accepted_template_is_written_even_if_updates_fail(world):
+    world.cluster.policies.append(policies.HARMLESS["spec.ephemeralRunnerSpec.spec.priorityClassName"])
+    ci = world.serve(min_runners=1)
+    ci.set_image("runner:2")
+    world.run(30)
+    with world.fail(Update, after_effect=True):
+        ci.set_image("runner:3")
+        world.run(30)
+    world.fail(Update, times=1)
+    ci.set_image("runner:2")
+    world.run(120)
+    assert image_of(only(ci.pods)) == "runner:2"
+
+
+def test_github_is_not_told_a_policys_maximum_during_an_edit(world):
+    world.cluster.policies.append(policies.setting("AutoscalingListener", "spec", "maxRunners", to=50))
+    ci = world.serve(max_runners=3)
+    world.run(60)
+    jobs = ci.queue(30, duration_s=None)
+    ci.edit(spec={"minRunners": 1})
+    world.run(60)
+    assert sum(job.scale_set is not None for job in jobs) == 3

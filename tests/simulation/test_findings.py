@@ -160,3 +160,13 @@ def test_the_end_of_an_old_job_does_not_hide_the_stall_of_a_long_queue(world):
         ci.until_ready("Stalled", 400)
         world.finish(job)
         assert reasons_within(world, ci, 400) == {"Stalled"}
+
+
+def test_a_start_ends_the_wait_that_a_long_queue_passes_on(world):
+    ci = world.serve(max_runners=3, annotations={"arcfold/job-wait-limit": "6m"})
+    with world.hold(CreateRunner):
+        ci.queue(30, duration_s=None)
+        ci.until_ready("Stalled", 400)
+        world.kubelet.set_fate(fates.SlowStart(200))
+        world.kubelet.set_fate(fates.SlowStart(1), times=1)
+    ci.until_ready(within=15)
