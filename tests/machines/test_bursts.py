@@ -77,3 +77,16 @@ def test_a_runner_whose_job_is_not_reported_is_shown_without_it(world):
     ci.queue(MANY_JOBS, duration_s=None)
     world.run(JOB_NEWS_S + 2)
     assert [each["status"]["phase"] for each in ci.runners] == ["Running"] * MANY_JOBS
+
+
+def test_trouble_is_shown_while_a_runner_awaits_its_job(world):
+    ci = world.serve()
+    world.settings.started_message_delay_s = 600
+    ci.queue(MANY_JOBS, duration_s=None)
+    world.run(2.5)
+    assert not any("status" in each for each in ci.runners)
+    with world.fail(c.DeregisterRunner):
+        world.kubelet.oom_kill(ci.pods[0])
+        world.until(
+            lambda: any(each.get("status", {}).get("phase") == "Failed" for each in ci.runners), within=1
+        )
