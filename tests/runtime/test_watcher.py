@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from events.facts import EpochBegan, Listed, Observed, PictureComplete, Vanished
+from events.facts import EpochBegan, LeftoversSeen, Listed, Observed, PictureComplete, Vanished
 from events.failures import CallFailed, Cause
 from events.objects import Kind
 from events.settings import Settings
@@ -15,7 +15,7 @@ from tests.runtime.test_routing import FAMILY, pod, raw, scale_set
 from tests.waiting import eventually
 from workers.kube import WatchExpired
 from workers.process.config import Config
-from workers.watcher import main
+from workers.watcher import leftovers, main, sweeps
 
 
 class PlayedWatch:
@@ -35,10 +35,15 @@ class PlayedWatch:
 class PlayedCluster:
     def __init__(self):
         self.objects, self.lists, self.watches, self.errors = dict(FAMILY), [], {}, []
+        self.sweeps, self.leftover_roles = 0, []
 
     def pages(self, kind, ns, fields="", **_):
+        if kind == "Role":
+            self.sweeps += 1
+            yield self.leftover_roles, "9"
+            return
         if not isinstance(kind, Kind) or "!=" in fields:
-            raise CallFailed(Cause.FORBIDDEN, "leftovers are not played")
+            raise CallFailed(Cause.FORBIDDEN, "other leftovers are not played")
         if self.errors:
             raise self.errors.pop()
         self.lists.append((kind, ns))
@@ -126,6 +131,28 @@ def test_a_new_epoch_and_a_lost_redis_are_listed_again(start, server, store, clu
     server.start(keep_data=False)
     wait_for_pictures(store, 1)
     assert len(logged(store, Observed)) == 5
+
+
+def test_one_sets_new_epoch_brings_no_sweep_of_the_cluster(start, store, cluster, monkeypatch):
+    monkeypatch.setattr(sweeps, "SETTLE_S", 0)
+    start()
+    eventually(lambda: cluster.sweeps == 1)
+    for key in ("ci/a", "ci/b", "ci/c"):
+        lease_of(store, member(store), key)  # which begins its log
+        eventually(partial(logged, store, PictureComplete, key))
+    assert cluster.sweeps == 1
+
+
+def test_a_new_epoch_is_told_of_its_leftovers_again(start, store, cluster, monkeypatch):
+    monkeypatch.setattr(sweeps, "SETTLE_S", 0)
+    monkeypatch.setattr(leftovers, "SETTLE_S", 0)
+    monkeypatch.setattr(leftovers.chart, "set_held_for", lambda _: "linux")
+    monkeypatch.setattr(leftovers.chart, "is_used", lambda *_: False)
+    cluster.leftover_roles = [{"metadata": {"namespace": "ci", "name": "old", "deletionTimestamp": "now"}}]
+    start()
+    eventually(lambda: logged(store, LeftoversSeen))
+    lease_of(store, member(store)).isolate("a crash")
+    eventually(lambda: len(logged(store, LeftoversSeen)) == 2)
 
 
 def test_a_standby_takes_over_in_the_same_epoch(start, store):

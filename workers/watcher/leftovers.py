@@ -81,6 +81,10 @@ class Reports:
         """A log may have begun anew."""
         self._sent = {}
 
+    def forget_one(self, key: str) -> bool:
+        """False if that set had no report."""
+        return self._sent.pop(key, None) is not None
+
     def of(self, found: Collection[Leftover], now: float) -> Deliveries:
         unused = self._unused(found)
         settled: defaultdict[str, list[Leftover]] = defaultdict(list)

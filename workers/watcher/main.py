@@ -194,7 +194,7 @@ class Rounds:
         for key in unlisted:
             self._deliver(self._router.listed_alone(key, watcher.source.of_one_set(key)), unlisted)
             self._cordons.begin_again()
-            self._sweeps.begin_again()
+            self._sweeps.begin_again_for(key)
         return True
 
     def _deliver(self, deliveries: Deliveries, listed_for: Mapping[str, str]) -> None:

@@ -43,6 +43,11 @@ class Sweeps:
         self._reports.forget()
         self._sweep_within(SETTLE_S)
 
+    def begin_again_for(self, key: str) -> None:
+        """After one set has been listed. A sweep reads the whole cluster, and most sets have no leftovers."""
+        if self._reports.forget_one(key):
+            self._sweep_within(SETTLE_S)
+
     def take(self) -> Deliveries:
         if self._sets_gone != self._router.sets_gone:
             self._sets_gone = self._router.sets_gone
