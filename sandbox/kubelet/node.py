@@ -152,7 +152,10 @@ class Kubelet:
 
     def _follow_pods(self) -> None:
         while not self._closed.is_set():
-            with contextlib.suppress(ClusterError, urllib3.exceptions.HTTPError, OSError):
+            # A TLS socket that was shut down hands out what is left of its ciphertext.
+            with contextlib.suppress(
+                ClusterError, urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError
+            ):
                 self._watch(self._list())
             self._closed.wait(_RELIST_PAUSE_S)
 

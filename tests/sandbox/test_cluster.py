@@ -1,7 +1,9 @@
+import io
 import itertools
 import json
 
 import pytest
+import urllib3
 
 from sandbox import Sandbox
 from sandbox.cluster import Cluster, ClusterError
@@ -256,5 +258,18 @@ def test_the_kubelet_survives_a_restart_of_the_api_server(box, site):
     box.plane.start_api_server()
     assert site.ending("Succeeded")["exitCode"] == 0
     box.cluster.delete("Pod", site.name, "runner")
+    site.create_pod(container="job")
+    assert site.status_with('"phase": "Running"')
+
+
+def test_the_kubelet_lists_again_after_a_garbled_watch(box, site, monkeypatch):
+    send, garbled = box.cluster.send, [urllib3.HTTPResponse(io.BytesIO(b"\x17\x03\n"), preload_content=False)]
+
+    def garble_once(method, path, *args, **options):
+        return garbled.pop() if "watch=1" in path and garbled else send(method, path, *args, **options)
+
+    monkeypatch.setattr(box.cluster, "send", garble_once)
+    box.kubelet._watch_response.shutdown()
+    eventually(lambda: not garbled)
     site.create_pod(container="job")
     assert site.status_with('"phase": "Running"')
