@@ -4,7 +4,7 @@ from collections import deque
 
 from arcfold.explain.arc.churn import Churn
 from arcfold.explain.arc.scale_set import arc_findings
-from arcfold.replay.walk import Log
+from arcfold.replay.walk import MISFITS, Log
 from arcfold.report.findings import Episode, Finding
 from arcfold.report.from_log import scene_of
 from arcfold.report.objects import read_ready
@@ -50,7 +50,7 @@ class History:
         for entry in log.entries():
             try:
                 self._take(entry)
-            except (TypeError, AttributeError) as error:  # statuses are not typed
+            except MISFITS as error:
                 raise log.misfit(error) from None
         self._look(log.last_at)
 

@@ -10,7 +10,7 @@ from typing import Protocol
 from redis import RedisError
 
 from arcfold.errors import BadInput, Problem, warn
-from arcfold.replay.walk import Log, open_log
+from arcfold.replay.walk import MISFITS, Log, open_log
 from events.codec import UnreadableEntry, in_fold_order
 from events.facts import Checkpoint, Decision, Entry
 from events.history import Hour, Item, JobRecord, Level, identity
@@ -100,7 +100,7 @@ class InExports:
             nonlocal since, level
             try:
                 ledger.see(entry)
-            except (LookupError, TypeError, ValueError) as error:
+            except MISFITS as error:
                 raise log.misfit(error) from None
             if isinstance(entry.event, Decision) and log.fold.state.complete and ledger.level != level:
                 self._levels[key].append((since, log.last_at, level))
@@ -109,11 +109,15 @@ class InExports:
         log.on_applied = see
         yield
         self._levels[key].append((since, log.last_at, level))
-        ledger.pass_time(log.last_at)
+        try:
+            ledger.pass_time(log.last_at)
+            unfinished = ledger.unfinished(log.last_at)
+        except MISFITS as error:
+            raise log.misfit(error) from None
         self.states[key] = log.fold.state
         for item in ledger.items:
             self._items.setdefault((key, identity(item)), item)
-        self._unfinished |= {(each.run_id, each.id): each for each in ledger.unfinished(log.last_at)}
+        self._unfinished |= {(each.run_id, each.id): each for each in unfinished}
         self.began, self.now = min(self.began or log.first_at, log.first_at), max(self.now, log.last_at)
 
     def items(self, since: float) -> list[Item]:

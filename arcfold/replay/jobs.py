@@ -8,7 +8,7 @@ import msgspec
 from arcfold.replay.describe import one_line
 from arcfold.replay.story import is_job
 from arcfold.replay.timeline import Selection
-from arcfold.replay.walk import Log
+from arcfold.replay.walk import MISFITS, Log
 from events.facts import Checkpoint, Decision, Entry, EpochBegan, MessageReceived, SessionOpened
 from events.history import JobRecord, Wait
 from events.jobs import Job
@@ -41,7 +41,7 @@ class Jobs(Ledger):
             return
         try:
             super().see(entry)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except MISFITS as error:
             raise self._log.misfit(error) from None
         self.items.clear()
         if isinstance(entry.event, Checkpoint):
@@ -63,7 +63,10 @@ class Jobs(Ledger):
 
     def rows(self, end: float) -> list[msgspec.Raw]:
         """Once, when the log has been read."""
-        self.unfinished(end)
+        try:
+            self.unfinished(end)
+        except MISFITS as error:
+            raise self._log.misfit(error) from None
         return [row for _, row in sorted([*self._kept[False], *self._kept[True]], key=lambda each: each[0])]
 
     def pass_time(self, now: float) -> None:

@@ -15,7 +15,7 @@ from arcfold.replay.moments import (
     Transition,
 )
 from arcfold.replay.origins import Origins, is_news
-from arcfold.replay.walk import Log
+from arcfold.replay.walk import MISFITS, Log
 from arcfold.report.looks import GONE, look, looks_bad
 from events import facts as f
 from events.commands import RecordEvent, WriteStatus
@@ -87,7 +87,7 @@ class Narrator:
                 self._fact(entry)
             if self.log.header.source == "record":  # no decision will come
                 self._origins.decided()
-        except (TypeError, AttributeError) as error:  # statuses are not typed
+        except MISFITS as error:
             raise self.log.misfit(error) from None
         return self._told
 

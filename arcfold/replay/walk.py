@@ -15,6 +15,7 @@ from specs.fold.engine import Fold
 
 LATEST_TIME = 221_845_392_000  # the year 9000
 RECOUNT_EVERY = 10_000
+MISFITS = (LookupError, TypeError, ValueError, AttributeError, OverflowError)  # of entries that make no sense
 
 
 def time_of(entry: Entry) -> float:
@@ -74,7 +75,7 @@ class Log:
                 f"the checkpoint is damaged, or of other machines than this arcfold's ({error}); "
                 f"export it again, or read it with arcfold {self.header.product_version}, which wrote it"
             ) from None
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except MISFITS as error:
             raise self.misfit(error) from None
         if self.on_applied:
             self.on_applied(entry)

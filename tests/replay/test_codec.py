@@ -12,9 +12,9 @@ from msgspec import inspect
 from arcfold.errors import BadInput
 from arcfold.inputs import DEEPEST_NESTING, Input, nests_too_deep
 from events.codec import UnreadableEntry, decode_entry, decode_event, encode, in_fold_order
-from events.facts import Decision, Entry, Event, PictureComplete
+from events.facts import Decision, Entry, Event, PictureComplete, SessionOpened
 from events.logfile import Header, UnreadableLog, read_log, write_log
-from tests.replay.support import replay
+from tests.replay.support import replay, run
 from tests.replay.variants import SAVED_AS
 
 few = settings(max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -131,6 +131,13 @@ def test_entries_that_make_no_sense_never_crash_a_replay(log, data, options):
     at = data.draw(st.integers(2, len(lines)))
     lines[at : at + data.draw(st.integers(0, 10))] = [encode(Entry(at, 1_800_000_001.0, stray)) + b"\n"]
     assert replay(b"".join(lines), *options).exit_code in ((0, 1, 2) if "--verify" in options else (0, 2))
+
+
+@pytest.mark.parametrize("command", [("replay", "-", "--html", "-"), ("jobs", "-f", "-")])
+def test_an_impossible_wait_is_bad_input(log, command):
+    stray = Entry(2, 1_800_000_001.0, SessionOpened(1, "", waited_s={"job": 1e17}))
+    result = run(*command, stdin=b"".join(log.splitlines(keepends=True)[:2]) + encode(stray) + b"\n")
+    assert (result.exit_code, "does not fit" in result.stderr) == (2, True)
 
 
 @few
